@@ -1,0 +1,43 @@
+"""Federated learning for sensors and health, from raw recordings to a trained model."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from covey.api.inspecting import Inspection as Inspection
+    from covey.api.inspecting import inspect as inspect
+    from covey.api.result import Progress as Progress
+    from covey.api.result import Result as Result
+    from covey.api.result import predict as predict
+    from covey.api.result import report as report
+    from covey.api.running import demo as demo
+    from covey.api.running import run as run
+    from covey.data.recording import Recording as Recording
+    from covey.errors import ClientError as ClientError
+    from covey.errors import CoveyError as CoveyError
+    from covey.errors import DivergedError as DivergedError
+    from covey.experiment.loading import load as load
+    from covey.experiment.loading import recipe_text as recipe_text
+    from covey.experiment.schema import Experiment as Experiment
+
+# Each name is imported when first used, so that `covey --help` need not load NumPy or torch.
+_HOMES = {
+    "api.inspecting": ("Inspection", "inspect"),
+    "api.result": ("Progress", "Result", "predict", "report"),
+    "api.running": ("demo", "run"),
+    "data.recording": ("Recording",),
+    "errors": ("ClientError", "CoveyError", "DivergedError"),
+    "experiment.loading": ("load", "recipe_text"),
+    "experiment.schema": ("Experiment",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"covey.{module}"), name)
+    raise AttributeError(f"module 'covey' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(name for names in _HOMES.values() for name in names)

@@ -1,0 +1,110 @@
+"""What a run gives back, and what can be done with its folder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from covey.errors import CoveyError
+from covey.runs.folder import RunFolder
+
+if TYPE_CHECKING:
+    import numpy as np
+    from torch import nn
+
+    from covey.inference.predictor import Prediction, Predictor
+    from covey.models.building import ModelSource
+    from covey.models.state import Tensors
+
+FilePath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Progress:
+    """What `on_round` is given after each round.
+
+    Attributes:
+        record: The round's line of `rounds.jsonl`.
+        weights: The global model's tensors. Copy any that you mean to change.
+    """
+
+    round: int
+    rounds: int
+    record: dict[str, Any]
+    weights: Tensors
+
+
+class Result:
+    """A run that has ended. `covey.Result(folder)` opens an earlier one.
+
+    Attributes:
+        summary: The content of `summary.json`.
+        metrics: The final model's scores on the pooled test split; empty if there is none.
+        rounds: A record for each round.
+    """
+
+    def __init__(
+        self, path: FilePath, model: ModelSource | None = None, client: str | None = None
+    ) -> None:
+        folder = RunFolder(path)
+        self.path, self.facts = folder.path.absolute(), folder.facts()
+        self.experiment, self.rounds = folder.experiment(), folder.records()
+        if (summary := folder.summary()) is None:
+            raise CoveyError(f"The run in {folder.path} has not ended. Resume it first.")
+        self.summary = summary
+        self.metrics: dict[str, float] = summary["metrics"]
+        self.report = self.path / "report.html"
+        self._source, self._client = model, client
+
+    def __repr__(self) -> str:
+        return f"Result({str(self.path)!r}, rounds={len(self.rounds)}, metrics={self.metrics})"
+
+    @property
+    def model(self) -> nn.Module:
+        """The trained module, on the CPU and in evaluation mode. It takes scaled inputs."""
+        return self._predictor.network.module
+
+    def predict(self, x: Any) -> np.ndarray:
+        """Classes or values for unscaled samples: an array, or a dict of arrays."""
+        return self._predictor.labels(self._predictor.outputs(x))
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        from covey.inference.predictor import Predictor
+
+        return Predictor(self.path, self._source, self._client)
+
+
+def predict(
+    run: FilePath | Result,
+    files: FilePath | Iterable[FilePath],
+    *,
+    windows: bool = False,
+    model: ModelSource | None = None,
+    client: str | None = None,
+) -> list[Prediction]:
+    """Predict on raw files: once for a recording, or for each window; for each row of a `.npz`.
+
+    Args:
+        model: The module or factory, if the run was given one from Python.
+        client: Whose model, if the run keeps some tensors local.
+    """
+    from covey.inference.predictor import Predictor
+
+    if isinstance(run, Result):
+        model = run._source if model is None else model
+        run = run.path
+    predictor = Predictor(run, model, client)
+    paths = [files] if isinstance(files, str | os.PathLike) else files
+    return [prediction for path in paths for prediction in predictor.file(path, windows)]
+
+
+def report(run: FilePath) -> Path:
+    """Write a run's report again, even while it is unfinished, and return its path."""
+    from covey.runs.report.page import write_report
+
+    return write_report(RunFolder(run))

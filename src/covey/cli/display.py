@@ -1,0 +1,151 @@
+"""What the terminal shows. Names from the user's files are printed as text, never as markup."""
+
+from __future__ import annotations
+
+import logging
+import re
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from rich import box, progress
+from rich.console import Console
+from rich.table import Table
+
+from covey.errors import listing
+from covey.runs import wording
+from covey.statistics.holdings import SPLITS, class_counts
+
+if TYPE_CHECKING:
+    from covey import Inspection, Progress, Result
+
+console = Console(markup=False, highlight=False, emoji=False)
+
+_MOST_CLIENTS, _MOST_IGNORED = 100, 20
+
+
+def say(text: str, style: str | None = None) -> None:
+    """Print one line, unbroken, so that a path in it can be copied."""
+    console.print(_printable(text), style=style, soft_wrap=True)
+
+
+def short(path: Path) -> str:
+    """A path as the user would type it."""
+    return shlex.quote(
+        str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    )
+
+
+class Live(logging.Handler):
+    """A progress bar on a terminal, and a line a round elsewhere. It shows Covey's notices too."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._bar = progress.Progress(
+            progress.SpinnerColumn(),
+            progress.TextColumn("{task.description}"),
+            progress.BarColumn(16),
+            progress.TimeRemainingColumn(compact=True),
+            progress.TextColumn("{task.fields[scores]}", markup=False),
+            console=console,
+            transient=True,
+            refresh_per_second=4,
+        )
+        self._task = self._bar.add_task("Preparing", total=None, scores="")
+
+    def __enter__(self) -> Self:
+        logging.getLogger("covey").addHandler(self)
+        if console.is_terminal:
+            self._bar.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if console.is_terminal:
+            self._bar.stop()
+        logging.getLogger("covey").removeHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        """Show a notice."""
+        say(record.getMessage(), "yellow")
+
+    def update(self, now: Progress) -> None:
+        """Show a finished round."""
+        scores = f"loss {wording.score(now.record.get('train_loss'))}"
+        for key, value in list(now.record.get("validation", {}).items())[:1]:
+            scores += f"  validation {key} {wording.score(value)}"
+        title = f"Round {now.round}/{now.rounds}"
+        if console.is_terminal:
+            self._bar.update(
+                self._task, description=title, completed=now.round, total=now.rounds, scores=scores
+            )
+        else:
+            print(f"{title}  {scores}  {wording.duration(now.record['seconds'])}", flush=True)
+
+
+def show_result(result: Result) -> None:
+    """The final scores, and where the report is."""
+    summary = result.summary
+    traffic = wording.size(summary["bytes_up"] + summary["bytes_down"])
+    early = "" if summary["status"] == "finished" else f" {summary['reason']}"
+    time = wording.duration(summary["seconds"])
+    say(f"Rounds: {summary['rounds']}, in {time}, with {traffic} sent.{early}")
+    if test := summary["scores"].get("test"):
+        scores = [
+            f"{wording.metric(k)} {wording.score(v)}"
+            for k, v in result.metrics.items()
+            if k != "loss"
+        ]
+        over = f"{test['count']:,} test {wording.unit(result.experiment)}"
+        say(f"{', '.join(scores)} ({summary['model']} model, pooled over {over})", "bold")
+    if summary["optimistic"] or not test:
+        say(result.facts.split, "yellow")
+    if result.experiment.note:
+        say(result.experiment.note, "yellow")
+    say(f"Report: {short(result.report)}")
+
+
+def show_inspection(found: Inspection) -> None:
+    """The clients, the classes and every file that was not used whole."""
+    holdings, findings = found.clients, found.findings
+    first = next(iter(holdings.values()))
+    noun = "windows" if found.experiment.signal else "samples"
+    sample = listing(first.inputs.values())
+    say(f"Files: {findings.files:,}. Clients: {len(holdings):,}. A sample is {sample}.")
+    table = _table(f"Recordings ({noun})" if first.recordings else "Samples", "Client")
+    rows = {name: [held] for name, held in list(holdings.items())[:_MOST_CLIENTS]}
+    for name, group in [*rows.items(), ("Total", list(holdings.values()))]:
+        samples = [sum(held.samples.get(split, 0) for held in group) for split in SPLITS]
+        whole = [sum(held.recordings.get(split, 0) for held in group) for split in SPLITS]
+        cells = [f"{r:,} ({s:,})" if r else f"{s:,}" for r, s in zip(whole, samples, strict=True)]
+        table.add_row(_printable(name), *cells)
+    console.print(table)
+    if found.classes is None:
+        say(f"Regression: the target is {first.target}.")
+    else:
+        table = _table(f"{len(found.classes)} classes, in {noun}", "Class")
+        counts = [class_counts(holdings.values(), found.classes, split) for split in SPLITS]
+        for label, *numbers in zip(found.classes, *counts, strict=True):
+            table.add_row(_printable(str(label)), *(f"{number:,}" for number in numbers))
+        console.print(table)
+    say(found.split)
+    for title, files, most in (
+        ("Skipped", findings.skipped, None),
+        ("Damaged, used in part", findings.damaged, None),
+        ("Not read", findings.ignored, _MOST_IGNORED),
+    ):
+        say(f"\n{title}: {len(files):,}", "bold")
+        for name, reason in list(files.items())[:most]:
+            say(f"  {name}: {reason}")
+
+
+def _table(title: str, first: str) -> Table:
+    table = Table(title=f"\n{title}", title_justify="left", title_style="bold", box=box.SIMPLE_HEAD)
+    table.add_column(first, overflow="fold")
+    for split in SPLITS:
+        table.add_column(split.capitalize(), justify="right")
+    return table
+
+
+def _printable(text: str) -> str:
+    """Keep a control character in a file's name from steering the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)

@@ -1,0 +1,139 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` is quick."""
+
+import io
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import covey
+from covey.errors import CoveyError
+
+app = typer.Typer(
+    help="Federated learning for sensors and health, from raw recordings to a trained model.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+ExperimentArgument = Annotated[
+    str, typer.Argument(metavar="RECIPE|FILE.toml", help="A recipe's name or an experiment file.")
+]
+RunArgument = Annotated[Path, typer.Argument(metavar="RUN", help="A run folder.")]
+DataOption = Annotated[Path | None, typer.Option(metavar="PATH", help="Where the data is.")]
+OutOption = Annotated[
+    Path | None, typer.Option(metavar="RUN", help="The run folder; by default a new one in runs/.")
+]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Override a setting, as in training.lr=0.1."),
+]
+
+
+@app.command()
+def demo(out: OutOption = None) -> None:
+    """Train on a simulated home's Wi-Fi. Needs no download."""
+    from covey.cli import display
+
+    display.say("Simulating Wi-Fi captures of a small home. The data is simulated, not measured.")
+    with display.Live() as live:
+        result = covey.demo(out, on_round=live.update)
+    display.show_result(result)
+    capture = display.short(min(result.path.glob("captures/*/fall/*.dat")))
+    display.say(f"Try: covey predict {display.short(result.path)} {capture}")
+
+
+@app.command()
+def run(
+    experiment: ExperimentArgument,
+    data: DataOption = None,
+    overrides: SetOption = None,
+    out: OutOption = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue the run in --out.")] = False,
+) -> None:
+    """Train, and write a run folder with a report."""
+    from covey.api.running import new_folder
+    from covey.cli import display
+
+    folder = out if out or resume else new_folder(experiment)
+    try:
+        with display.Live() as live:
+            result = covey.run(
+                experiment,
+                data=data,
+                set=_parsed(overrides),
+                out=folder,
+                resume=resume,
+                on_round=live.update,
+            )
+    except KeyboardInterrupt:
+        print(f"Stopped. To go on, run it again with --out {folder} --resume.", file=sys.stderr)
+        raise typer.Exit(130) from None
+    display.show_result(result)
+
+
+@app.command()
+def init(recipe: Annotated[str, typer.Argument(help="Such as csi-activity.")]) -> None:
+    """Print a recipe's experiment file, to save and edit."""
+    print(covey.recipe_text(recipe), end="")
+
+
+@app.command()
+def inspect(
+    experiment: ExperimentArgument, data: DataOption = None, overrides: SetOption = None
+) -> None:
+    """Show the clients, classes, splits and unusable files."""
+    from covey.cli import display
+
+    display.show_inspection(covey.inspect(experiment, data=data, set=_parsed(overrides)))
+
+
+@app.command()
+def predict(
+    run: RunArgument,
+    files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Raw files.")],
+    windows: Annotated[bool, typer.Option("--windows", help="A row for each window.")] = False,
+    model: Annotated[
+        str | None, typer.Option(metavar="FILE.py:FUNCTION", help="Where the run's model is now.")
+    ] = None,
+    client: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Whose model, if each has its own.")
+    ] = None,
+) -> None:
+    """Print predictions for raw files, as CSV."""
+    from covey.cli.predictions import print_predictions
+    from covey.experiment.plugins import load_function
+    from covey.inference.predictor import Predictor
+
+    predictor = Predictor(run, load_function(model, "--model") if model else None, client)
+    if not print_predictions(predictor, files, windows):
+        raise typer.Exit(1)
+
+
+@app.command()
+def report(run: RunArgument) -> None:
+    """Write a run's report again, even while it is unfinished."""
+    print(covey.report(run))
+
+
+def main() -> None:
+    """Run a command, and turn what a user can mend into one message."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="covey")
+    except CoveyError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(
+            f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}."
+        )
+
+
+def _parsed(overrides: list[str] | None) -> dict[str, Any]:
+    from covey.experiment.loading import parse_override
+
+    return dict(map(parse_override, overrides or ()))

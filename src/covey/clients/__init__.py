@@ -1,0 +1,1 @@
+"""The client side: what answers the server's tasks."""

@@ -1,0 +1,148 @@
+"""Answers the server's tasks for the clients that live in one process."""
+
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+
+from covey.clients.learner import Learner
+from covey.data.samples import ClientData, holding
+from covey.errors import ClientError, CoveyError, listing
+from covey.experiment.schema import Experiment
+from covey.federation import messages
+from covey.federation.messages import Holdings, Kept, Reply, Statistics, Task, Train
+from covey.models.building import UserCode
+from covey.models.state import Tensors
+from covey.statistics.moments import Moments
+from covey.statistics.scores import Tally
+from covey.strategies import Correction
+from covey.updates.updates import Updates, measure, merge, screen, total
+
+_MEASURED_AT_ONCE = 256
+
+
+@dataclass(eq=False)
+class Host:
+    """Some clients, with their data and their state. A real device is a host of one.
+
+    Attributes:
+        states: Each client's state as of the last confirmed round.
+        interrupt: Called between cohorts, so that a fleet can end the work early.
+    """
+
+    experiment: Experiment
+    code: UserCode
+    correction: Correction
+    clients: dict[str, ClientData] = field(default_factory=dict)
+    states: dict[str, Tensors] = field(default_factory=dict)
+    interrupt: Callable[[], None] | None = None
+    _pending: dict[str, Tensors] = field(default_factory=dict)
+    """State from the round in flight."""
+
+    def handle(self, task: Task, names: Sequence[str]) -> Reply:
+        """Carry out a task for some of the clients."""
+        match task:
+            case messages.Describe():
+                return Holdings({name: holding(name, self.clients[name]) for name in names})
+            case messages.Measure():
+                return self._each(names, self._moments)
+            case messages.Setup():
+                self._learner = Learner(
+                    self.experiment, self.code, self.correction, self.clients, task
+                )
+                return Kept.of({})
+            case messages.Train():
+                return self._train(task, names)
+            case messages.Evaluate():
+                self._learner.receive(task.model)
+                return self._each(
+                    names, lambda n: self._learner.score(n, task.split, self._state(n))
+                )
+            case messages.Confirm():
+                changed = dict(self._pending)
+                self.states |= changed
+                self._pending.clear()
+                return Kept.of(changed)
+
+    def hand_over(self, names: Sequence[str]) -> "Host":
+        """Move some clients to a new host."""
+        clients = {name: self.clients.pop(name) for name in names}
+        states = {name: self.states.pop(name) for name in names if name in self.states}
+        return Host(self.experiment, self.code, self.correction, clients, states)
+
+    def _train(self, task: Train, names: Sequence[str]) -> Updates:
+        self._learner.receive(task.model)
+        with _blaming(names):
+            cohorts = list(self._learner.trainer(task).cohorts(names))
+        groups: list[Updates] = []
+        for cohort in cohorts:
+            states = [self._state(name) for name in cohort]
+            updates, kept = self._train_cohort(task, cohort, states)
+            released = _release(updates, task)
+            for row, (name, old) in enumerate(zip(cohort, states, strict=True)):
+                if kept and name not in released.rejected:
+                    self._pending[name] = old | {
+                        k: t[row].to("cpu", copy=True) for k, t in kept.items()
+                    }
+            groups = [merge([*groups, released])] if task.summed else [*groups, released]
+        return merge(groups).to("cpu")
+
+    def _train_cohort(
+        self, task: Train, cohort: list[str], states: list[Tensors]
+    ) -> tuple[Updates, Tensors]:
+        if self.interrupt:
+            self.interrupt()
+        try:
+            with _blaming(cohort):
+                return self._learner.train(task, cohort, states)
+        except ClientError:
+            if len(cohort) > 1:  # train them one by one, to learn whose fault it is
+                for name, state in zip(cohort, states, strict=True):
+                    self._train_cohort(task, [name], [state])
+            raise
+
+    def _state(self, name: str) -> Tensors:
+        return self._pending.get(name) or self.states.get(name, {})
+
+    def _moments(self, name: str) -> Tally:
+        scaling, samples = self.experiment.scaling, self.clients[name]["train"]
+        found: dict[str, Moments] = {}
+        if scaling.target != "none":
+            found["target"] = Moments.of(samples.y, "feature")
+        scaled = [key for key, layout in samples.layouts()[0].items() if layout.kind != "bool"]
+        torch.default_generator.manual_seed(0)  # reading may augment
+        for start in range(0, len(samples), _MEASURED_AT_ONCE) if scaling.inputs != "none" else ():
+            inputs = samples.inputs(np.arange(start, min(start + _MEASURED_AT_ONCE, len(samples))))
+            for key in scaled:
+                own, label = Moments.of(inputs[key], scaling.per), f"input/{key}"
+                found[label] = found[label] + own if label in found else own
+        return {f"{key}/{part}": it for key in found for part, it in vars(found[key]).items()}
+
+    def _each(self, names: Sequence[str], compute: Callable[[str], Tally]) -> Statistics:
+        rows = []
+        for name in names:
+            with _blaming([name]):
+                rows.append(compute(name))
+        stacked = {key: torch.from_numpy(np.stack([row[key] for row in rows])) for key in rows[0]}
+        return Statistics(list(names), stacked)
+
+
+def _release(updates: Updates, task: Train) -> Updates:
+    """The one step through which training's results leave the clients."""
+    usable = screen(measure(updates))
+    return total(usable) if task.summed else usable
+
+
+@contextmanager
+def _blaming(names: Sequence[str]) -> Iterator[None]:
+    try:
+        yield
+    except CoveyError:
+        raise
+    except Exception as error:
+        raise ClientError(
+            f"Client {listing(names, 5)} failed:\n{traceback.format_exc()}"
+        ) from error

@@ -1,0 +1,1 @@
+"""From files to each client's samples. None of this runs on the server."""

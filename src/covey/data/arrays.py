@@ -1,0 +1,179 @@
+"""Clients whose samples are ready: arrays in memory, or a folder of `.npz` files."""
+
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from covey.data import splits
+from covey.data.patterns import is_stray
+from covey.data.samples import TEST, ClientData, Findings, Inputs, Samples, by_split
+from covey.errors import CoveyError, listing
+from covey.experiment.schema import Split
+from covey.statistics.holdings import natural
+
+TARGET_KEYS = ("y", "label", "labels", "target", "targets")
+LARGEST_NPZ = 64 << 30
+
+_SUFFIXES = {
+    "train": ("", "_train"),
+    "validation": ("_val", "_validation"),
+    "test": ("_test",),
+}
+
+
+def as_array(value: Any, name: str) -> np.ndarray:
+    """An array of finite numbers or text, from a NumPy array, tensor, data frame or list."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+    try:
+        array = np.asarray(value)
+    except (TypeError, ValueError):
+        raise CoveyError(f"{name} is not an array whose rows have one shape.") from None
+    if array.dtype.kind == "S" or (
+        array.dtype.kind == "O" and all(isinstance(item, str) for item in array.flat)
+    ):
+        array = array.astype(str)
+    if array.dtype.kind not in "fiubU" or array.ndim == 0:
+        raise CoveyError(
+            f"{name} is {array.dtype} of shape {array.shape}. It must hold real numbers, with a "
+            "row for each sample."
+        )
+    if array.dtype.kind == "f" and array.size and not np.isfinite([array.min(), array.max()]).all():
+        rows = np.flatnonzero(~np.isfinite(array).reshape(len(array), -1).all(axis=1))
+        raise CoveyError(
+            f"{name} has NaN or infinity in rows {listing(rows, 5)}. Fill or drop them."
+        )
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
+
+
+def as_inputs(x: Any, name: str) -> Inputs:
+    """Model inputs by name, from one array or a mapping of them."""
+    named = x if isinstance(x, Mapping) else {"x": x}
+    inputs = {str(key): as_array(value, f"{name}: {key}") for key, value in named.items()}
+    for key, array in inputs.items():
+        if array.dtype.kind == "U":
+            raise CoveyError(f"{name}: {key} holds text. Model inputs must be numbers.")
+    return inputs
+
+
+def as_targets(y: Any, name: str) -> np.ndarray:
+    """Floats for regression; int64 or text for classes."""
+    target = as_array(y, f"{name}: y")
+    if target.dtype.kind != "f" and target.shape[1:] == (1,):
+        target = target[:, 0]
+    return target.astype(np.int64, copy=False) if target.dtype.kind in "iub" else target
+
+
+def separate(sample: Any, name: str) -> tuple[Any, Any]:
+    """The inputs and the target of `(x, y)`, or of a mapping with a key such as `y` or `label`."""
+    if isinstance(sample, tuple | list) and len(sample) == 2:
+        return sample[0], sample[1]
+    if isinstance(sample, Mapping):
+        for target in TARGET_KEYS:
+            if target in sample and len(sample) > 1:
+                inputs = {key: value for key, value in sample.items() if key != target}
+                return inputs["x"] if list(inputs) == ["x"] else inputs, sample[target]
+    raise CoveyError(
+        f"{name}: give (x, y), or a dict of inputs with the target under one of "
+        f"{listing(TARGET_KEYS)}, or a Dataset whose items are either."
+    )
+
+
+def as_samples(given: Any, name: str) -> Samples:
+    """Check one client's arrays. A mapping may name each row's recording under `recording`."""
+    recording = None
+    if isinstance(given, Mapping) and "recording" in given:
+        recording = np.unique(as_array(given["recording"], name), return_inverse=True)[1].ravel()
+        given = {key: value for key, value in given.items() if key != "recording"}
+    x, y = separate(given, name)
+    inputs, target = as_inputs(x, name), as_targets(y, name)
+    for key, array in (inputs | ({} if recording is None else {"recording": recording})).items():
+        if len(array) != len(target):
+            raise CoveyError(f"{name}: {key} has {len(array)} rows but y has {len(target)}.")
+    return Samples(inputs, target, recording)
+
+
+def open_npz(path: Path) -> dict[str, np.ndarray]:
+    """Every array of a `.npz` file, under its name in lower case. Nothing is unpickled."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > LARGEST_NPZ:
+                raise CoveyError(f"{path} unpacks to over {LARGEST_NPZ >> 30} GB. Split it.")
+        with np.load(path) as arrays:
+            return {key.lower(): arrays[key] for key in arrays}
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, MemoryError, OSError) as error:
+        raise CoveyError(
+            f"{path} cannot be read ({error}). Save plain arrays with numpy.savez(path, x=x, y=y)."
+        ) from None
+
+
+def read_npz_clients(path: Path, findings: Findings) -> dict[str, ClientData]:
+    """One client for each `NAME.npz` in a folder, or for a single such file."""
+    if not path.exists():
+        raise CoveyError(f"data.path: {path} does not exist. Name a folder of .npz files.")
+    files = [path] if path.is_file() else [f for f in path.iterdir() if not is_stray(f.name)]
+    clients = {}
+    for file in sorted(files, key=lambda file: natural(file.stem)):
+        if file.suffix.lower() != ".npz":
+            findings.ignored[file.name] = "it is not a .npz file"
+        elif data := _read_client(file):
+            clients[file.stem] = data
+        else:
+            findings.skipped[file.name] = "it has no samples"
+    findings.files = len(clients) + len(findings.skipped)
+    if not clients:
+        raise CoveyError(
+            f"data.path: {path} has no .npz file with samples. For raw recordings, set data.format."
+        )
+    return clients
+
+
+def _read_client(file: Path) -> ClientData:
+    arrays, data = open_npz(file), {}
+    for split, suffixes in _SUFFIXES.items():
+        for suffix in suffixes:
+            part = {k: arrays[k + suffix] for k in ("x", "y", "recording") if k + suffix in arrays}
+            if "x" in part and "y" in part:
+                data[split] = as_samples(part, f"{file} ({split})" if suffix else str(file))
+            elif part:
+                raise CoveyError(
+                    f"{file} needs both x{suffix} and y{suffix}; it has {listing(arrays)}."
+                )
+    if not data:
+        raise CoveyError(f"{file} needs arrays named x and y; it has {listing(arrays) or 'none'}.")
+    return {split: samples for split, samples in data.items() if len(samples)}
+
+
+def default_kind(clients: Mapping[str, ClientData]) -> str:
+    """The split that the data itself calls for. Rows may overlap, so none is made up."""
+    if any(split != "train" for data in clients.values() for split in data):
+        return "given"
+    grouped = all(data["train"].recording is not None for data in clients.values())
+    return "recording" if grouped else "none"
+
+
+def split_client(name: str, data: ClientData, split: Split, seed: int) -> ClientData:
+    """Apply a resolved split to one client. Kinds other than `given` cut up its `x` and `y`."""
+    kept = data if split.kind == "given" else {}
+    if "train" not in data:
+        return kept
+    samples, validation = data["train"], split.validation or 0.0
+    if split.kind == "holdout" and splits.held_out([{"client": name}], split)[0] == TEST:
+        return {"test": samples}
+    test = split.test if split.kind in ("recording", "time", "random") else 0.0
+    if "validation" in kept or not (test or validation):
+        return kept | {"train": samples}
+    if split.kind == "time":
+        spans = np.arange(len(samples))[:, None] + np.arange(2)
+        return by_split(samples, splits.by_time(spans, test, validation))
+    first, unit = (replace(samples, recording=None) if split.kind == "random" else samples).units()
+    labels = samples.labels()
+    strata = [0] * len(first) if labels is None else labels[first].tolist()
+    side = splits.draw([f"{name}/{row}" for row in first], strata, seed, test, validation)
+    drawn = by_split(samples, side[unit])
+    return {key: value for key, value in kept.items() if key != "train"} | drawn

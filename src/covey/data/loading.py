@@ -1,0 +1,169 @@
+"""Gather every client's data for a simulation."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from covey.data import arrays, recordings, splits
+from covey.data.partitions import partition
+from covey.data.samples import ClientData, Findings, Samples
+from covey.errors import CoveyError
+from covey.experiment.schema import Experiment
+from covey.statistics.holdings import natural
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """The clients' data, and the experiment with its data settings resolved."""
+
+    experiment: Experiment
+    clients: dict[str, ClientData]
+    findings: Findings
+    split: str
+    """How the test set was chosen, in a sentence or two."""
+
+
+def load_clients(experiment: Experiment, given: Mapping[str, Any], threads: int) -> Loaded:
+    """Read the experiment's files, or take the samples `given` from Python by split."""
+    findings, folder = Findings(), experiment.data.path
+    if given and experiment.data.recordings:
+        raise CoveyError(f"data.format is {experiment.data.format!r}, so data must be a folder.")
+    if "train" not in given and folder is None:
+        raise CoveyError("Say where the data is, with --data PATH or data.path.")
+    if experiment.split.holdout:
+        experiment = experiment.fill("split", kind="holdout")
+
+    if folder and experiment.data.recordings:
+        experiment = _with_validation(recordings.resolve(experiment))
+        clients = recordings.read_clients(experiment, folder, findings, threads)
+    else:
+        whole = arrays.read_npz_clients(folder, findings) if folder and "train" not in given else {}
+        experiment, clients = _split_arrays(experiment, _add_given(whole, given))
+    _check_splits(experiment, clients)
+    if experiment.partition.kind != "field":
+        clients = partition(clients, experiment.partition, experiment.seed)
+    clients = {name: clients[name] for name in sorted(clients, key=natural)}
+    return Loaded(experiment, clients, findings, _describe_split(experiment, clients))
+
+
+def _with_validation(experiment: Experiment) -> Experiment:
+    """Validate on a tenth, unless the user made the splits and no stopping rule needs it."""
+    kind, stop = experiment.split.kind, experiment.stop
+    unasked = kind == "none" or (kind == "given" and not (stop.active and stop.on == "validation"))
+    return experiment.fill("split", validation=0.0 if unasked else 0.1)
+
+
+def _add_given(clients: dict[str, ClientData], given: Mapping[str, Any]) -> dict[str, ClientData]:
+    parts = {
+        (name, split): part
+        for split, value in given.items()
+        for name, part in _by_client(value, "all" if split == "train" else split).items()
+    }
+    names = {key: f"Client {key[0]!r} ({key[1]})" for key in parts}
+    found: dict[tuple[str, str], Samples] = {}
+    if datasets := {key: part for key, part in parts.items() if _is_dataset(part)}:
+        from covey.data.datasets import read_datasets
+
+        found = read_datasets(datasets, names)
+    for (name, split), part in parts.items():
+        samples = found.get((name, split)) or arrays.as_samples(part, names[name, split])
+        if not len(samples):
+            raise CoveyError(f"{names[name, split]} has no samples. Leave it out.")
+        clients.setdefault(name, {})[split] = samples
+    return clients
+
+
+def _by_client(value: Any, alone: str) -> dict[str, Any]:
+    """Clients come as a dict by name, or a list. Anything else is one set of samples."""
+    if isinstance(value, Mapping) and all(map(_is_client, value.values())):
+        return {str(name): part for name, part in value.items()}
+    if isinstance(value, list) and all(map(_is_client, value)):
+        return {f"client-{number + 1}": part for number, part in enumerate(value)}
+    return {alone: value}
+
+
+def _is_client(value: Any) -> bool:
+    pair = isinstance(value, tuple | list) and len(value) == 2
+    return pair or isinstance(value, Mapping) or _is_dataset(value)
+
+
+def _is_dataset(value: Any) -> bool:
+    if hasattr(value, "batch_sampler"):
+        raise CoveyError("Pass the DataLoader's .dataset; training.batch_size sets the batches.")
+    plain = isinstance(value, tuple | list | str | Mapping) or hasattr(value, "__array__")
+    return hasattr(value, "__getitem__") and not plain
+
+
+def _split_arrays(
+    experiment: Experiment, whole: dict[str, ClientData]
+) -> tuple[Experiment, dict[str, ClientData]]:
+    if not whole:
+        raise CoveyError("data has no clients.")
+    if experiment.split.kind is None:
+        kind = arrays.default_kind(whole)
+        if idle := experiment.split.model_fields_set & _IDLE_SHARES[kind]:
+            raise CoveyError(
+                f"split.{min(idle)} needs split.kind: 'time' if rows are in time order, "
+                "'recording' if each row stands alone, or 'random'."
+            )
+        experiment = experiment.fill("split", kind=kind)
+    experiment = _with_validation(experiment)
+    if experiment.split.kind == "holdout":
+        splits.check_holdout([{"client": name} for name in whole], experiment.split)
+    elif experiment.split.kind == "given" and arrays.default_kind(whole) != "given":
+        raise CoveyError("split.kind 'given' needs test data: arrays x_test and y_test.")
+    if any("validation" in data for data in whole.values()) and experiment.split.kind == "given":
+        experiment = experiment.with_("split", validation=0.0)
+    cut = {
+        name: arrays.split_client(name, data, experiment.split, experiment.seed)
+        for name, data in whole.items()
+    }
+    return experiment, {name: data for name, data in cut.items() if data}
+
+
+_IDLE_SHARES = {"none": {"test", "validation"}, "given": {"test"}, "recording": set[str]()}
+
+
+def _check_splits(experiment: Experiment, clients: dict[str, ClientData]) -> None:
+    split = experiment.split
+    present = {name for data in clients.values() for name in data}
+    if "train" not in present:
+        raise CoveyError(f"split.kind {split.kind!r} leaves nothing to train on. Hold out less.")
+    expected = split.kind == "holdout" or (split.kind not in ("none", "given") and split.test)
+    if expected and "test" not in present:
+        raise CoveyError(
+            f"split.kind {split.kind!r} leaves nothing to test on: the recordings are too few, too "
+            "short, unusable, or copies of training files. Raise split.test or choose another kind."
+        )
+
+
+def _describe_split(experiment: Experiment, clients: dict[str, ClientData]) -> str:
+    split = experiment.split
+    share = f"{split.test * 100:g}%"
+    grouped = all(it.recording is not None for data in clients.values() for it in data.values())
+    if not any("test" in data for data in clients.values()):
+        return "No test data was set aside, so this run cannot say how the model does on new data."
+    match split.kind:
+        case "recording" if grouped:
+            return (
+                f"Each client set aside {share} of its recordings, whole and in proportion to "
+                "their classes. The same clients trained, so this does not show how the model does "
+                "for a new one."
+            )
+        case "recording":
+            return (
+                f"Each client set aside {share} of its rows, each taken as a recording of its own. "
+                "If rows overlap or share a source, this is optimistic: add a `recording` array."
+            )
+        case "time":
+            series = "recording" if experiment.data.recordings else "client's rows"
+            return f"The last {share} of each {series} was set aside, and training saw none of it."
+        case "holdout":
+            held = [f"{key} is {' or '.join(it)}" for key, it in (split.holdout or {}).items()]
+            return f"Everything where {' and '.join(held)} was set aside, and never trained on."
+        case "given":
+            return "The test set came with the data."
+    return (
+        f"{share} of the samples were drawn at random. Windows of one recording fall on both "
+        "sides, so the scores are optimistic."
+    )

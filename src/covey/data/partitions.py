@@ -1,0 +1,91 @@
+"""Deal pooled data out to simulated clients."""
+
+import numpy as np
+
+from covey.data.samples import ClientData, Samples, join
+from covey.errors import CoveyError
+from covey.experiment.schema import Partition
+from covey.randomness import generator
+from covey.statistics.holdings import SPLITS
+
+
+def partition(clients: dict[str, ClientData], how: Partition, seed: int) -> dict[str, ClientData]:
+    """Pool each split and deal it out again. Recordings stay whole, and in their split.
+
+    Every split is dealt in the same proportions, so a client is tested on data like its own.
+    """
+    pooled = {
+        split: join(parts)
+        for split in SPLITS
+        if (parts := [data[split] for data in clients.values() if split in data])
+    }
+    strata = {split: _strata(samples, how) for split, samples in pooled.items()}
+    classes = np.unique(np.concatenate(list(strata.values())))
+    least = how.min_size if how.kind == "dirichlet" else 1
+    if (units := len(strata["train"])) < how.clients * least:
+        raise CoveyError(
+            f"partition.clients: {units} training recordings or samples cannot give "
+            f"{how.clients} clients {least} each. Use fewer clients."
+        )
+    shares = _shares(how, len(classes), generator(seed, "shares"))
+    names = [f"client-{number + 1}" for number in range(how.clients)]
+    dealt: dict[str, ClientData] = {name: {} for name in names}
+    for split, samples in pooled.items():
+        random = generator(seed, "deal", split)
+        owner = _deal(np.searchsorted(classes, strata[split]), shares, random)
+        if split == "train":
+            _top_up(owner, how, least, random)
+        for number, rows in enumerate(_rows_of(owner[samples.units()[1]], how.clients)):
+            if len(rows):
+                dealt[names[number]][split] = samples.select(rows)
+    return dealt
+
+
+def _strata(samples: Samples, how: Partition) -> np.ndarray:
+    first, _ = samples.units()
+    if how.kind == "iid":
+        return np.zeros(len(first), int)
+    if (labels := samples.labels()) is None:
+        raise CoveyError(f"partition.kind {how.kind!r} needs one class a sample. Use 'iid'.")
+    return np.asarray(labels[first])
+
+
+def _shares(how: Partition, classes: int, random: np.random.Generator) -> np.ndarray:
+    """Each client's share of each class, as `[classes, clients]`."""
+    if how.kind == "iid":
+        return np.full((1, how.clients), 1 / how.clients)
+    if how.kind == "dirichlet":
+        return random.dirichlet(np.full(how.clients, how.alpha), classes)
+    if not how.classes <= classes <= how.classes * how.clients:
+        raise CoveyError(
+            f"partition.classes: {how.clients} clients with {how.classes} each cannot hold exactly "
+            f"the data's {classes} classes. Choose from {-(-classes // how.clients)} to {classes}."
+        )
+    holds = np.zeros((classes, how.clients))
+    for client in range(how.clients):
+        least_held = np.argsort(holds.sum(axis=1) + random.random(classes))
+        holds[least_held[: how.classes], client] = 1
+    return np.asarray(holds / holds.sum(axis=1, keepdims=True))
+
+
+def _deal(labels: np.ndarray, shares: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    owner = np.empty(len(labels), int)
+    for units, share in zip(_rows_of(labels, len(shares)), shares, strict=True):
+        places = (np.arange(len(units)) + 0.5) / max(len(units), 1)
+        owner[random.permutation(units)] = np.searchsorted(np.cumsum(share), places)
+    return owner
+
+
+def _top_up(owner: np.ndarray, how: Partition, least: int, random: np.random.Generator) -> None:
+    """Move spare units to clients that are short, in one pass where redrawing might never end."""
+    held = _rows_of(owner, how.clients)
+    short = np.repeat(np.arange(how.clients), [max(0, least - len(units)) for units in held])
+    if len(short) and how.kind == "classes":
+        raise CoveyError("partition.clients: a class is too small to share. Use fewer clients.")
+    spare = np.concatenate([random.permutation(units)[least:] for units in held])
+    owner[random.choice(spare, len(short), replace=False)] = short
+
+
+def _rows_of(groups: np.ndarray, count: int) -> list[np.ndarray]:
+    sizes = np.bincount(groups, minlength=count)
+    return np.split(np.argsort(groups, kind="stable"), np.cumsum(sizes)[:-1])

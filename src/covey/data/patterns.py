@@ -1,0 +1,119 @@
+"""Find recordings, and read their fields from their paths."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from covey.data.samples import Findings
+from covey.errors import CoveyError, listing
+from covey.statistics.holdings import natural, refuse_near_twins
+
+_TOKEN = re.compile(r"(\{[^{}]*\}|\*\*/|\*)")
+_SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini"}
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file, its name within the data folder, and the fields in that name."""
+
+    path: Path
+    name: str
+    fields: dict[str, str]
+
+
+class Pattern:
+    """A path with `{field}` parts, `*` for any text within a name, and `**/` for any folders.
+
+    >>> Pattern("{label}/{person}_{trial}.dat").readings("walk/anna_b_07.DAT")
+    [{'label': 'walk', 'person': 'anna_b', 'trial': '07'}]
+    """
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.fields: list[str] = []
+        tokens = _TOKEN.split(_plain(text).replace("\\", "/").removeprefix("./"))
+        greedy = "".join(map(self._expression, tokens))
+        self._longest = re.compile(greedy, re.IGNORECASE)
+        self._shortest = re.compile(greedy.replace("[^/]+)", "[^/]+?)"), re.IGNORECASE)
+
+    def _expression(self, token: str) -> str:
+        if token in ("*", "**/"):
+            return "[^/]*" if token == "*" else "(?:[^/]+/)*"
+        if "{" not in token and "}" not in token:
+            return re.escape(token)
+        name = token[1:-1].strip()
+        if not (_TOKEN.fullmatch(token) and name.isidentifier()):
+            raise CoveyError(f"data.pattern: {token} is not a field. Write a name, as in {{room}}.")
+        if name in self.fields:
+            return f"(?P={name})"
+        self.fields.append(name)
+        return f"(?P<{name}>[^/]+)"
+
+    def readings(self, name: str) -> list[dict[str, str]]:
+        """The ways to read a name: none, one, or two if it is ambiguous.
+
+        Of two readings, one that leaves more fields as plain numbers wins.
+        """
+        longest, shortest = self._longest.fullmatch(name), self._shortest.fullmatch(name)
+        if not (longest and shortest):
+            return []
+        one, other = longest.groupdict(), shortest.groupdict()
+        lead = sum(map(str.isdigit, one.values())) - sum(map(str.isdigit, other.values()))
+        return [one] if one == other or lead > 0 else [other] if lead < 0 else [one, other]
+
+
+def find(folder: Path, pattern: Pattern, findings: Findings) -> list[Source]:
+    """The files that match, in a fixed order. All others are noted in `findings`."""
+    if not folder.is_dir():
+        raise CoveyError(f"data.path: {folder} is not a folder. Name the folder of recordings.")
+    sources = []
+    for path in _walk(folder, set()):
+        name = _plain(path.relative_to(folder).as_posix())
+        match pattern.readings(name):
+            case []:
+                findings.ignored[name] = "it does not match data.pattern"
+            case [fields]:
+                sources.append(Source(path, name, fields))
+            case [one, other]:
+                key = next(key for key in one if one[key] != other[key])
+                findings.skipped[name] = (
+                    f"its name is ambiguous: {key} could be {one[key]!r} or {other[key]!r}; "
+                    "rename it or change data.pattern"
+                )
+    findings.files = len(sources) + len(findings.skipped)
+    if not findings.files:
+        seen = f"It holds {listing(findings.ignored, 3)}" if findings.ignored else "It is empty"
+        raise CoveyError(
+            f"data.pattern {pattern.text!r} matches no file in {folder}. {seen}. "
+            "Change data.pattern to fit the names, or point --data at the right folder."
+        )
+    return sorted(sources, key=lambda source: natural(source.name))
+
+
+def check_spelling(sources: list[Source], fields: list[str]) -> None:
+    """Refuse `P1` beside `p1`, which would put one person on both sides of a split."""
+    for key in fields:
+        refuse_near_twins((source.fields[key] for source in sources), f"{key} in the paths")
+
+
+def is_stray(name: str) -> bool:
+    """Whether an operating system or an editor left this file or folder behind."""
+    return name.startswith(".") or name.lower() in _SYSTEM_FILES
+
+
+def _walk(folder: Path, above: set[Path]) -> Iterator[Path]:
+    if (real := folder.resolve()) in above:  # a link back up the tree
+        return
+    for path in sorted(path for path in folder.iterdir() if not is_stray(path.name)):
+        if path.is_dir():
+            yield from _walk(path, above | {real})
+        else:
+            yield path
+
+
+def _plain(text: str) -> str:
+    """One spelling for each accent, whichever system wrote the name."""
+    return unicodedata.normalize("NFC", os.fsencode(text).decode(errors="backslashreplace"))

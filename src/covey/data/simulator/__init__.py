@@ -1,0 +1,1 @@
+"""Simulated Wi-Fi captures, for the demo."""

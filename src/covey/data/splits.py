@@ -1,0 +1,86 @@
+"""Set test and validation data aside, each client for itself."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from covey.data.samples import TEST, TRAIN, VALIDATION
+from covey.errors import CoveyError, suggestion
+from covey.experiment.schema import Split
+from covey.randomness import derive
+from covey.statistics.holdings import natural
+
+LEFT_OUT = -1
+
+_SPELLINGS = {
+    **dict.fromkeys(("train", "training"), TRAIN),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), VALIDATION),
+    **dict.fromkeys(("test", "testing"), TEST),
+}
+
+
+def draw(
+    names: Sequence[str], labels: Sequence[object], seed: int, test: float, validation: float
+) -> np.ndarray:
+    """Give each named unit a side, with every label shared out in the same proportions.
+
+    The test units do not depend on the validation share.
+    """
+    side = np.full(len(names), TRAIN)
+    for code, purpose, share in (
+        (TEST, "test", test),
+        (VALIDATION, "validation", validation / (1 - test)),
+    ):
+        if share and len(free := np.flatnonzero(side == TRAIN).tolist()):
+            rank = {label: derive(seed, purpose, str(label)) for label in set(labels)}
+            free.sort(key=lambda unit: (rank[labels[unit]], derive(seed, purpose, names[unit])))
+            # Every (1 / share)-th unit of the list, from a random start.
+            start = derive(seed, purpose, "offset", names[free[0]]) / 2**63
+            taken = np.diff(np.floor(start + share * np.arange(len(free) + 1))) > 0
+            side[np.array(free)[taken]] = code
+    return side
+
+
+def by_time(spans: np.ndarray, test: float, validation: float) -> np.ndarray:
+    """Test on the end of a series, and validate on what comes just before.
+
+    Args:
+        spans: Each sample's start and end, as `[samples, 2]`. One across a boundary is left out.
+    """
+    begin, length = spans.min(), np.ptp(spans)
+    edges = np.round(begin + length * np.array([1 - test - validation, 1 - test]))
+    first = np.searchsorted(edges, spans[:, 0], side="right")
+    last = np.searchsorted(edges, spans[:, 1], side="left")
+    return np.where(first == last, first, LEFT_OUT)
+
+
+def held_out(fields: Sequence[Mapping[str, str]], split: Split) -> np.ndarray:
+    """Test on the units that have every held-out field; train on those that have none."""
+    matches = np.array(
+        [[unit[key] in values for key, values in (split.holdout or {}).items()] for unit in fields]
+    )
+    return np.where(matches.all(axis=1), TEST, np.where(matches.any(axis=1), LEFT_OUT, TRAIN))
+
+
+def check_holdout(fields: Sequence[Mapping[str, str]], split: Split) -> None:
+    """Refuse a held-out field or value that the data lacks."""
+    for key, values in (split.holdout or {}).items():
+        if key not in fields[0]:
+            raise CoveyError(
+                f"split.holdout: there is no field {key!r}. {suggestion(key, fields[0])}"
+            )
+        known = sorted({unit[key] for unit in fields}, key=natural)
+        for value in values:
+            if value not in known:
+                raise CoveyError(
+                    f"split.holdout: no data has {key} = {value!r}. {suggestion(value, known)}"
+                )
+    if TEST not in held_out(fields, split):
+        raise CoveyError("split.holdout: no data has all of these values together.")
+
+
+def given(spelling: str, name: str) -> int:
+    """The side that a folder such as `Training` or `val` stands for."""
+    if spelling.lower() not in _SPELLINGS:
+        raise CoveyError(f"{name}: {spelling!r} is not a split. {suggestion(spelling, _SPELLINGS)}")
+    return _SPELLINGS[spelling.lower()]

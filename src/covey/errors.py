@@ -1,0 +1,42 @@
+"""The errors that Covey raises for a user to read and act on."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class CoveyError(Exception):
+    """Bad input or settings. The message names the file or key and says what to do."""
+
+
+class UnreadableError(CoveyError):
+    """One recording cannot be used. The message is the reason, without the file's name."""
+
+
+class ClientError(CoveyError):
+    """A client's code raised. The message holds the client's name and its traceback."""
+
+
+class DivergedError(CoveyError):
+    """Training blew up. The run folder keeps the last finite model."""
+
+
+def listing(names: Iterable[object], most: int = 12) -> str:
+    """Join names for a message, cutting a long list short.
+
+    >>> listing("abcd", most=2)
+    'a, b and 2 more'
+    """
+    words = [str(name) for name in names]
+    shown = ", ".join(words[:most])
+    return shown if len(words) <= most else f"{shown} and {len(words) - most} more"
+
+
+def suggestion(typed: object, choices: Iterable[str]) -> str:
+    """Point from a mistyped name to the nearest valid one, or else list them all.
+
+    >>> suggestion("epoch", ["epochs", "lr"])
+    "Did you mean 'epochs'?"
+    """
+    choices = list(choices)
+    near = get_close_matches(str(typed).lower(), choices, n=1)
+    return f"Did you mean {near[0]!r}?" if near else f"Choose from: {listing(choices, 20)}."

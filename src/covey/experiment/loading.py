@@ -1,0 +1,167 @@
+"""Read an experiment from a recipe, a file or a mapping, and apply overrides."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from covey.errors import CoveyError, listing, suggestion
+from covey.experiment.schema import Experiment
+from covey.experiment.section import BadKey, Section
+
+Source = str | os.PathLike[str] | Mapping[str, Any] | Experiment
+
+RECIPES = Path(__file__).parent / "recipes"
+LARGEST_FILE = 1 << 20
+
+_PATHS = ("data.path", "model.weights")
+_CODE = ("data.reader", "model.factory", "strategy.factory")
+# Setting the first of a pair replaces whatever the file chose through the second.
+_REPLACES = {
+    "model.factory": "name",
+    "model.name": "factory",
+    "strategy.factory": "name",
+    "strategy.name": "factory",
+}
+
+
+def recipes() -> list[str]:
+    """The names of the shipped recipes."""
+    return sorted(path.stem for path in RECIPES.glob("*.toml"))
+
+
+def recipe_text(name: str) -> str:
+    """A recipe's commented experiment file."""
+    if name not in recipes():
+        raise CoveyError(f"There is no recipe {name!r}. {suggestion(name, recipes())}")
+    return (RECIPES / f"{name}.toml").read_text("utf-8")
+
+
+def parse_override(text: str) -> tuple[str, Any]:
+    """Split `KEY=VALUE`, where the value is TOML or a bare word.
+
+    >>> parse_override("training.lr=0.1"), parse_override("split.kind=time")
+    (('training.lr', 0.1), ('split.kind', 'time'))
+    """
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not (key and equals and value):
+        raise CoveyError(f"--set {text}: write KEY=VALUE, such as training.lr=0.1.")
+    try:
+        return key, tomllib.loads(f"value = {value}")["value"]
+    except (tomllib.TOMLDecodeError, RecursionError):
+        if value[0] in "[\"'" or (value[0] == "{" and "=" in value):
+            raise CoveyError(
+                f"--set {key}: {value[:80]} is not a TOML value. Put text in quotes, and the whole "
+                "in single quotes for the shell: --set 'split.holdout={room=\"bedroom\"}'."
+            ) from None
+        return key, value
+
+
+def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Experiment:
+    """Return a checked experiment with absolute paths.
+
+    Paths in a file are relative to that file, and all others to the working directory.
+    """
+    table, origin, folder = _read(source)
+    _anchor(table, folder)
+    _override(table, overrides or {})
+    _anchor(table, Path.cwd())
+    try:
+        return Experiment.model_validate(table)
+    except ValidationError as error:
+        key, fault = _explain(error)
+        overridden = any(f"{name}.".startswith(f"{key}.") for name in overrides or {})
+        prefix = f"{origin}: " if origin and not overridden else ""
+        raise CoveyError(f"{prefix}{key} {fault}") from None
+
+
+def _read(source: Source) -> tuple[dict[str, Any], str, Path]:
+    if isinstance(source, Experiment):
+        return source.table(), "", Path.cwd()
+    if isinstance(source, Mapping):
+        return deepcopy(dict(source)), "", Path.cwd()
+    name, path = os.fspath(source), Path(source).expanduser()
+    if name in recipes():
+        return tomllib.loads(recipe_text(name)), name, Path.cwd()
+    if not path.is_file():
+        raise CoveyError(
+            f"{name} is neither an experiment file nor a recipe. Recipes: {listing(recipes())}."
+        )
+    if path.stat().st_size > LARGEST_FILE:
+        raise CoveyError(f"{name} is over 1 MB, too large for an experiment file.")
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig")), name, path.absolute().parent
+    except UnicodeDecodeError:
+        raise CoveyError(f"{name} is not UTF-8 text. Save it again as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise CoveyError(
+            f"{name} is not valid TOML: {error}. Text goes in straight quotes, decimals take a "
+            "point, and paths take forward slashes."
+        ) from None
+
+
+def _anchor(table: dict[str, Any], folder: Path) -> None:
+    """Make paths absolute, so that the run folder's copy works from anywhere."""
+    for dotted in _PATHS + _CODE:
+        name, key = dotted.split(".")
+        section = table.get(name)
+        if not isinstance(section, dict) or not isinstance(section.get(key), str | os.PathLike):
+            continue
+        value = os.fspath(section[key])
+        if dotted in _PATHS or ".py:" in value:
+            section[key] = os.path.normpath(folder / Path(value).expanduser())
+
+
+def _override(table: dict[str, Any], overrides: Mapping[str, Any]) -> None:
+    for dotted, value in overrides.items():
+        *parents, key = dotted.split(".")
+        section = table
+        for parent in parents:
+            section = section.setdefault(parent, {})
+            if not isinstance(section, dict):
+                raise CoveyError(f"{dotted} is not a setting: {parent} is not a table.")
+        section[key] = deepcopy(value)
+    for name, field in Experiment.model_fields.items():
+        given = {key.split(".")[1] for key in overrides if key.startswith(f"{name}.")}
+        if given and isinstance(field.default, Section):
+            _drop_replaced(name, table[name], type(field.default), given)
+
+
+def _drop_replaced(name: str, table: dict[str, Any], kind: type[Section], given: set[str]) -> None:
+    """An override that changes a choice also drops the file's options for the old choice."""
+    stale = {_REPLACES[f"{name}.{key}"] for key in given if f"{name}.{key}" in _REPLACES}
+    if name == "model" and stale:
+        stale |= {"hidden", "dropout"}
+    if name == "split" and "holdout" in given and "kind" not in given:
+        table["kind"] = "holdout"
+        given = given | {"kind"}
+    if name == "split" and "kind" in given and table["kind"] == "none":
+        stale.add("validation")
+    for key in stale - given:
+        table.pop(key, None)
+    for key, rule in kind.idle(table).items():
+        if rule.selector in given | stale and key not in given:
+            table.pop(key, None)
+
+
+def _explain(error: ValidationError) -> tuple[str, str]:
+    """The dotted key of the first fault, and what is wrong with it."""
+    fault = error.errors()[0]
+    where = [str(part) for part in fault["loc"][:2]]
+    context = fault.get("ctx", {})
+    if isinstance(cause := context.get("error"), BadKey):
+        return ".".join([*where, str(cause.key)]), str(cause)
+    if fault["type"] == "literal_error":
+        choices = context["expected"].replace(" or ", ", ").replace("'", "").split(", ")
+        advice = suggestion(fault["input"], choices)
+    elif fault["type"] == "model_type":
+        advice = f"It is a table: write [{where[0]}] and its keys below."
+    elif where == ["device"]:
+        advice = "Choose from: auto, cpu, cuda, cuda:N."
+    else:
+        advice = fault["msg"].replace("Input", "It") + "."
+    return ".".join(where), f"cannot be {fault['input']!r}. {advice}"

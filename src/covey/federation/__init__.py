@@ -1,0 +1,1 @@
+"""The server side: the round loop and the tasks that it sends."""

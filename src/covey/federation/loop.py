@@ -1,0 +1,65 @@
+"""The round loop. Every fleet and every strategy runs through it."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from time import perf_counter
+
+from covey.experiment.schema import Experiment
+from covey.federation.round import Record, Round
+from covey.federation.server import Server
+from covey.federation.stopping import DIVERGED, Referee
+from covey.models.state import Model, Tensors
+from covey.statistics.holdings import Problem
+from covey.statistics.scores import pool, scores
+from covey.strategies import Strategy
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """All that the server needs to go on after a round."""
+
+    round: int
+    model: Model
+    state: Tensors
+
+
+Commit = Callable[[Checkpoint, dict[str, Tensors], Record, float], Record]
+"""Stores a checkpoint, the clients' changed state and the record, given when the round began."""
+
+
+def run_rounds(
+    experiment: Experiment,
+    problem: Problem,
+    strategy: Strategy,
+    server: Server,
+    referee: Referee,
+    last: Checkpoint,
+    commit: Commit,
+) -> Iterator[tuple[Checkpoint, Record]]:
+    """Run until the referee ends it, yielding each round once it is safely stored."""
+    watched = ["validation", "train"] if experiment.stop.on == "train" else ["validation"]
+    while not referee.verdict:
+        began = perf_counter()
+        round = Round(server, experiment, last.round + 1)
+        model, state = strategy.round(last.model, last.state, round)
+
+        record = round.record
+        for split in watched if round.number % experiment.evaluation.every == 0 else ():
+            if server.holders(split):
+                tallies, sent = server.evaluate(model, split)
+                record[split] = scores(pool(tallies.values()), problem.positive)
+                record["bytes_down_to_evaluate"] = record.get("bytes_down_to_evaluate", 0) + sent
+        if _blew_up(model, record):
+            referee.end(DIVERGED, f"The model of round {round.number} gave NaN or infinity.")
+            return
+
+        last = Checkpoint(round.number, model, state)
+        record = commit(last, server.confirm(round.number, round.clients), record, began)
+        referee.see(record)
+        yield last, record
+
+
+def _blew_up(model: Model, record: Record) -> bool:
+    sums = [float(tensor.sum()) for tensor in model.parameters.values()]
+    return not math.isfinite(sum(sums) + record.get("validation", {}).get("loss", 0))

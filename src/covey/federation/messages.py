@@ -1,0 +1,106 @@
+"""Every task that the server sends and every reply. A reply may speak for several clients."""
+
+from dataclasses import dataclass
+
+from covey.models.state import Role, Tensors
+from covey.statistics.holdings import Holding, Problem
+from covey.updates.updates import Updates
+
+
+@dataclass(frozen=True)
+class Describe:
+    """Say what you hold, in counts."""
+
+
+@dataclass(frozen=True)
+class Holdings:
+    """The reply to `Describe`."""
+
+    by_client: dict[str, Holding]
+
+
+@dataclass(frozen=True)
+class Measure:
+    """Give the moments of your training data that `[scaling]` needs."""
+
+
+@dataclass(frozen=True)
+class Evaluate:
+    """Score these shared tensors on one split."""
+
+    split: str
+    model: Tensors
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """The reply to `Measure` and `Evaluate`. Each tensor has a leading axis over `clients`."""
+
+    clients: list[str]
+    values: Tensors
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What stays the same for the whole run. `model` holds frozen and local tensors too."""
+
+    problem: Problem
+    roles: dict[str, Role]
+    model: Tensors
+
+
+@dataclass(frozen=True)
+class Train:
+    """Train from these shared tensors. The reply is `Updates`.
+
+    Attributes:
+        exchange: Counts from 0 within the round.
+        frozen: Shared tensors to leave alone in this exchange.
+        summed: Whether updates may be added up on their way.
+    """
+
+    round: int
+    exchange: int
+    lr: float
+    model: Tensors
+    extra: Tensors
+    frozen: list[str]
+    summed: bool
+
+
+@dataclass(frozen=True)
+class Confirm:
+    """The round stands: make the state that it left your own."""
+
+    round: int
+
+
+@dataclass(frozen=True)
+class Kept:
+    """The reply to `Setup` and `Confirm`.
+
+    Simulated clients have no disk, so this holds the state that changed, under
+    `POSITION IN clients/NAME`, for the run folder to keep. The server does not look inside.
+    """
+
+    clients: list[str]
+    tensors: Tensors
+
+    @staticmethod
+    def of(states: dict[str, Tensors]) -> "Kept":
+        """Pack the states of some clients."""
+        numbered = enumerate(states.values())
+        flat = {f"{row}/{name}": tensor for row, own in numbered for name, tensor in own.items()}
+        return Kept(list(states), flat)
+
+    def states(self) -> dict[str, Tensors]:
+        """Each client's state."""
+        states: dict[str, Tensors] = {name: {} for name in self.clients}
+        for key, tensor in self.tensors.items():
+            row, _, name = key.partition("/")
+            states[self.clients[int(row)]][name] = tensor
+        return states
+
+
+Task = Describe | Measure | Setup | Train | Evaluate | Confirm
+Reply = Holdings | Statistics | Updates | Kept

@@ -1,0 +1,106 @@
+"""Before round 1: agree on the problem, and fit the scaling and the class weights."""
+
+from dataclasses import replace
+
+from covey.errors import CoveyError, suggestion
+from covey.experiment.schema import Experiment
+from covey.federation.server import Server
+from covey.models.building import UserCode, with_defaults
+from covey.statistics import scores
+from covey.statistics.holdings import Problem, class_counts
+from covey.statistics.moments import Scaler
+
+
+def resolve(experiment: Experiment, problem: Problem, code: UserCode, server: Server) -> Experiment:
+    """Fill in the settings that follow from the problem, and refuse those that do not fit it."""
+    classifies, training = problem.classes is not None, experiment.training
+    experiment = with_defaults(experiment, problem, code)
+    experiment = experiment.fill("training", decay_rounds=experiment.rounds)
+
+    for_classes = {
+        "training.loss": training.loss == "cross-entropy",
+        "training.label_smoothing": training.label_smoothing > 0,
+        "training.class_weights": training.class_weights != "none",
+    }
+    _refuse(
+        for_classes | {"training.loss": bool(training.loss)}, bool(code.loss), "with your own loss"
+    )
+    for_classes["evaluation.unit"] = experiment.evaluation.unit == "recording"
+    _refuse(for_classes, not classifies, "in regression, which float y means")
+    _refuse({"scaling.target": experiment.scaling.target != "none"}, classifies, "on classes")
+    binary = len(problem.classes or ()) == 2
+    _refuse(
+        {"evaluation.positive": bool(experiment.evaluation.positive)},
+        not binary,
+        "unless there are two classes",
+    )
+    if experiment.evaluation.unit == "recording" and problem.target.shape:
+        raise CoveyError("evaluation.unit 'recording' needs one label for each sample.")
+    if experiment.model.local and (idle := set(server.holdings) - set(server.holders("train"))):
+        raise CoveyError(
+            f"model.local: client {min(idle)!r} has no training data, so it would be scored with "
+            "untrained tensors. Share them, or use a split in which every client trains."
+        )
+    return (
+        _resolve_stop(experiment, problem, code, server) if experiment.stop.active else experiment
+    )
+
+
+def fit(experiment: Experiment, problem: Problem, server: Server) -> Problem:
+    """Complete a problem whose classes are settled, from statistics of the training data."""
+    scaling, weights = experiment.scaling, experiment.training.class_weights
+    if scaling.inputs != "none" or scaling.target != "none":
+        moments = server.moments()
+        inputs = {
+            key: Scaler.fit(moments[f"input/{key}"], scaling.inputs)
+            for key in problem.inputs
+            if f"input/{key}" in moments
+        }
+        target = Scaler.fit(moments["target"], scaling.target) if "target" in moments else None
+        problem = replace(problem, input_scalers=inputs, target_scaler=target)
+    names = [str(label) for label in problem.classes or ()]
+    if positive := experiment.evaluation.positive:
+        _check_class(positive, names, "evaluation.positive")
+        problem = replace(problem, positive=names.index(positive))
+    if isinstance(weights, dict):
+        for name in weights:
+            _check_class(name, names, "training.class_weights")
+        problem = replace(problem, class_weights=[weights.get(name, 1.0) for name in names])
+    elif weights == "balanced":
+        counts = class_counts(server.holdings.values(), problem.classes or [], "train")
+        even = sum(counts) / sum(map(bool, counts))
+        problem = replace(problem, class_weights=[even / n if n else 1.0 for n in counts])
+    return problem
+
+
+def _resolve_stop(
+    experiment: Experiment, problem: Problem, code: UserCode, server: Server
+) -> Experiment:
+    stop, classes = experiment.stop, problem.classes
+    built_in = (
+        scores.CLASSIFICATION[: 4 if len(classes) == 2 else 2] if classes else scores.REGRESSION
+    )
+    known = [*built_in, "loss", *code.metrics]
+    metric = stop.metric or (known[0] if stop.target is not None else "loss")
+    if metric not in known:
+        raise CoveyError(f"stop.metric: this run has no {metric!r}. {suggestion(metric, known)}")
+    if metric in code.metrics and not stop.goal:
+        raise CoveyError(f"stop.goal is needed: 'max' or 'min', for your metric {metric!r}.")
+    if not server.holders(stop.on):
+        raise CoveyError(
+            "[stop] needs validation data, and there is none. Raise split.validation, or set "
+            "stop.on = 'train'."
+        )
+    goal = "min" if metric in scores.LOWER_IS_BETTER else "max"
+    return experiment.fill("stop", metric=metric, goal=goal)
+
+
+def _refuse(keys: dict[str, bool], applies: bool, why: str) -> None:
+    for key, is_set in keys.items():
+        if is_set and applies:
+            raise CoveyError(f"{key} has no effect {why}. Remove it.")
+
+
+def _check_class(name: str, names: list[str], key: str) -> None:
+    if name not in names:
+        raise CoveyError(f"{key}: there is no class {name!r}. {suggestion(name, names)}")

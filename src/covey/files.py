@@ -1,0 +1,27 @@
+"""Write files so that a crash leaves the old content or the new, never a part."""
+
+import os
+from pathlib import Path
+from uuid import uuid4
+
+PARTIAL = ".partial"
+
+
+def write_atomically(path: Path, content: bytes | str, *, durable: bool = True) -> None:
+    """Replace `path` in one step. If `durable`, the content also survives a power cut."""
+    partial = path.with_name(f".{uuid4().hex}{PARTIAL}")
+    try:
+        with partial.open("wb") as file:
+            file.write(content.encode(errors="replace") if isinstance(content, str) else content)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    if durable and os.name == "posix":
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

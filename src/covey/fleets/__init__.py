@@ -1,0 +1,1 @@
+"""Ways to move tasks and replies. They hold no learning logic."""

@@ -1,0 +1,89 @@
+"""Pass objects between a process and the workers that it started, over pipes.
+
+This is for a user's own code and data on one machine. Tasks and replies cross it already
+encoded, as they would cross a network.
+"""
+
+import io
+import pickle
+import struct
+import sys
+import threading
+from collections.abc import Callable
+from types import FunctionType, ModuleType
+from typing import IO, Any
+
+import cloudpickle
+
+from covey.experiment.plugins import is_users
+
+Frames = list[Any]
+
+_LENGTH = struct.Struct("<Q")
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Sends the user's own code by value: a worker that imported it might get another version."""
+
+    def __init__(self, file: IO[bytes], buffers: Frames) -> None:
+        super().__init__(file, protocol=5, buffer_callback=buffers.append)
+        self.registered: list[ModuleType] = []
+
+    def reducer_override(self, obj: object) -> Any:
+        if isinstance(obj, type | FunctionType | ModuleType):
+            module = obj if isinstance(obj, ModuleType) else sys.modules.get(obj.__module__)
+            own = module and is_users(getattr(module, "__file__", None) or "")
+            if (
+                module
+                and own
+                and module.__name__ not in cloudpickle.list_registry_pickle_by_value()
+            ):
+                cloudpickle.register_pickle_by_value(module)
+                self.registered.append(module)
+        return super().reducer_override(obj)
+
+
+def pack(message: object) -> Frames:
+    """Pickle a message. Arrays become frames of their own, without a copy."""
+    file, buffers = io.BytesIO(), Frames()
+    pickler = _Pickler(file, buffers)
+    try:
+        pickler.dump(message)
+    finally:
+        for module in pickler.registered:
+            cloudpickle.unregister_pickle_by_value(module)
+    return [file.getbuffer(), *(buffer.raw() for buffer in buffers)]
+
+
+def unpack(frames: Frames) -> Any:
+    """The message that `pack` made these frames from."""
+    return pickle.loads(frames[0], buffers=frames[1:])
+
+
+def write(pipe: IO[bytes], frames: Frames) -> None:
+    """Send frames."""
+    pipe.write(b"".join(map(_LENGTH.pack, [len(frames), *map(len, frames)])))
+    for frame in frames:
+        pipe.write(frame)
+    pipe.flush()
+
+
+def listen(pipe: IO[bytes], deliver: Callable[[Frames | None], object]) -> None:
+    """In the background, deliver each message's frames, and then `None` when the pipe closes."""
+
+    def read(size: int) -> bytes:
+        if len(content := pipe.read(size)) < size:
+            raise EOFError
+        return content
+
+    def forever() -> None:
+        try:
+            while True:
+                (count,) = _LENGTH.unpack(read(_LENGTH.size))
+                sizes = _LENGTH.iter_unpack(read(_LENGTH.size * count))
+                deliver([read(size) for (size,) in sizes])
+        except (EOFError, OSError):
+            pipe.close()
+            deliver(None)
+
+    threading.Thread(target=forever, daemon=True).start()

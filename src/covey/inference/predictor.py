@@ -1,0 +1,161 @@
+"""Predict with a run's model, on raw files or on arrays."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from safetensors import SafetensorError
+
+from covey.data.arrays import as_inputs, open_npz
+from covey.data.windows import Preparer
+from covey.errors import CoveyError, UnreadableError, listing, suggestion
+from covey.experiment.plugins import load_function
+from covey.models.building import ModelSource, build
+from covey.models.state import Tensors, unnest
+from covey.runs.checkpoints import Checkpoints
+from covey.runs.folder import RunFolder
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """What the model says of a recording, of one window of it, or of one row of a `.npz` file.
+
+    Attributes:
+        prediction: A class, or a value in the targets' own units.
+        confidence: The probability that the model gives that class.
+        start: Where a window begins, in seconds from the first reading.
+        fault: Damage to the file that was worked around.
+    """
+
+    file: str
+    prediction: Any
+    confidence: float | None = None
+    row: int | None = None
+    start: float | None = None
+    end: float | None = None
+    fault: str | None = None
+
+
+class Predictor:
+    """A run's model, with the preparation and scaling that it was trained under."""
+
+    def __init__(
+        self,
+        run: str | os.PathLike[str],
+        model: ModelSource | None = None,
+        client: str | None = None,
+    ) -> None:
+        folder = RunFolder(run)
+        facts, self.experiment = folder.facts(), folder.experiment()
+        settings = self.experiment.model
+        if model is None and settings.factory:
+            model = load_function(settings.factory, "model.factory (or use --model)")
+        elif model is None and not settings.name:
+            raise CoveyError(
+                f"{folder.path} was trained on a model from Python. Give it again, with "
+                "--model FILE.py:FUNCTION or model=."
+            )
+        self.network = build(self.experiment, model, facts.problem)
+        tensors = _weights(folder) | self._personal(folder, client, list(facts.holdings))
+        own = self.network.module.state_dict()
+        if odd := (self.network.tensors().keys() - tensors.keys()) | (tensors.keys() - own.keys()):
+            raise CoveyError(
+                f"This is not the run's model: they differ in {listing(sorted(odd), 4)}."
+            )
+        self.network.load(tensors)
+        self.network.module.eval()
+
+    @torch.no_grad()
+    def outputs(self, x: Any, name: str = "The input") -> np.ndarray:
+        """Class probabilities or values, for unscaled samples."""
+        inputs, network = as_inputs(x, name), self.network
+        for key, layout in network.problem.inputs.items():
+            if (
+                key not in inputs
+                or [*inputs[key].shape[1:]] != layout.shape
+                or not len(inputs[key])
+            ):
+                found = ", ".join(f"{k} of shape {array.shape}" for k, array in inputs.items())
+                raise CoveyError(f"{name} has {found}. The model takes rows of {key} as {layout}.")
+        rows = len(next(iter(inputs.values())))
+        batches = (
+            {key: array[start : start + network.batch_size].copy() for key, array in inputs.items()}
+            for start in range(0, rows, network.batch_size)
+        )
+        return np.concatenate([network.decode(network(network.encode_inputs(b))) for b in batches])
+
+    def labels(self, outputs: np.ndarray) -> np.ndarray:
+        """The likeliest classes, or the values themselves."""
+        classes = self.network.problem.classes
+        return outputs if classes is None else np.asarray(np.array(classes)[outputs.argmax(1)])
+
+    def file(self, path: str | os.PathLike[str], windows: bool = False) -> list[Prediction]:
+        """One prediction for a recording, or one for each window or row."""
+        name = os.fspath(path)
+        if not self.experiment.signal:
+            if windows:
+                raise CoveyError("--windows has no effect: this model takes .npz rows.")
+            if "x" not in (arrays := open_npz(Path(path))):
+                raise CoveyError(f"{name} needs an array named x; it has {listing(arrays)}.")
+            found = self._verdicts(self.outputs(arrays["x"], name))
+            return [Prediction(name, *verdict, row=row) for row, verdict in enumerate(found)]
+        try:
+            prepared = self._preparer(Path(path))
+        except UnreadableError as error:
+            raise UnreadableError(f"{name} cannot be used: {error}.") from None
+        outputs, fault = self.outputs(prepared.x, name), "; ".join(prepared.faults) or None
+        if not windows:
+            verdict = next(self._verdicts(outputs.mean(0, keepdims=True)))
+            return [Prediction(name, *verdict, fault=fault)]
+        signal = self.experiment.signal
+        ends = (prepared.spans[:, 1] / signal.rate).tolist()
+        return [
+            Prediction(name, *verdict, start=round(end - signal.window, 6), end=end, fault=fault)
+            for end, verdict in zip(ends, self._verdicts(outputs), strict=True)
+        ]
+
+    @cached_property
+    def _preparer(self) -> Preparer:
+        assert self.experiment.signal
+        data = self.experiment.data.model_copy(update={"cache": False})
+        return Preparer(data, self.experiment.signal)
+
+    def _verdicts(self, outputs: np.ndarray) -> Iterator[tuple[Any, float | None]]:
+        single = self.network.problem.classes is not None and outputs.ndim == 2
+        for label, output in zip(self.labels(outputs), outputs, strict=True):
+            yield (
+                label.item() if label.size == 1 else label.tolist(),
+                float(output.max()) if single else None,
+            )
+
+    def _personal(self, folder: RunFolder, client: str | None, clients: list[str]) -> Tensors:
+        if not self.experiment.model.local:
+            if client is not None:
+                raise CoveyError("--client has no effect: this run has one model for everyone.")
+            return {}
+        if client not in clients:
+            raise CoveyError(
+                f"This run has a model for each client, so name one with --client. "
+                f"{suggestion(client or '', clients)}"
+            )
+        _, states, _ = Checkpoints(folder.path / "checkpoints").load()
+        return unnest("model", states.get(client, {}))
+
+
+def _weights(folder: RunFolder) -> Tensors:
+    """The final model, or the latest one if the run has not ended."""
+    path = folder.path / "model.safetensors"
+    if not folder.summary():
+        return Checkpoints(folder.path / "checkpoints").load()[0].model.tensors
+    try:
+        return safetensors.torch.load(path.read_bytes())
+    except (OSError, SafetensorError):
+        raise CoveyError(
+            f"{path} is missing or damaged. Resume the run to write it again."
+        ) from None

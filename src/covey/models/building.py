@@ -1,0 +1,179 @@
+"""Build an experiment's network, and check it against the data before any training."""
+
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from math import prod
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import nn
+
+from covey.errors import CoveyError, listing, suggestion
+from covey.experiment.plugins import describe
+from covey.experiment.schema import Experiment
+from covey.experiment.schema import Model as ModelSettings
+from covey.models import conv1d, dense
+from covey.models.network import Network, main_tensor
+from covey.models.state import Role, Tensors
+from covey.randomness import seeded_globals
+from covey.statistics.holdings import MOST_CLASSES, Problem
+
+BUILT_IN = {"dense": (dense.dense, dense.DEFAULTS), "conv1d": (conv1d.conv1d, conv1d.DEFAULTS)}
+
+ModelSource = nn.Module | Callable[[], nn.Module]
+OnBatch = Callable[[Any, torch.Tensor], Any]
+
+
+@dataclass(frozen=True)
+class UserCode:
+    """The user's own code. Each side is given it by its owner; no task ever carries it."""
+
+    model: ModelSource | None = None
+    loss: OnBatch | None = None
+    metrics: Mapping[str, OnBatch] = field(default_factory=dict)
+
+
+def with_defaults(experiment: Experiment, problem: Problem, code: UserCode) -> Experiment:
+    """Choose the model and the loss, where neither the settings nor the user's code do."""
+    if code.model is None:
+        features = experiment.signal and experiment.signal.features
+        if features == "motion" and not experiment.model.name:
+            experiment = experiment.with_("model", hidden=[100])  # deeper ones learn the room
+        experiment = experiment.fill("model", name="conv1d" if features == "amplitude" else "dense")
+        experiment = experiment.fill("model", **BUILT_IN[str(experiment.model.name)][1])
+    if code.loss is None:
+        experiment = experiment.fill("training", loss="cross-entropy" if problem.classes else "mse")
+    return experiment
+
+
+def build(
+    experiment: Experiment, source: ModelSource | None, problem: Problem, device: str = "cpu"
+) -> Network:
+    """A new network, with weights drawn from the seed. A user's own instance is copied."""
+    with torch.random.fork_rng(devices=[]), seeded_globals(experiment.seed):
+        torch.default_generator.manual_seed(experiment.seed)
+        module = _users(source) if source is not None else _built_in(experiment.model, problem)
+        module.cpu()
+        if any(map(nn.parameter.is_lazy, module.state_dict(keep_vars=True).values())):
+            try_out(Network(module, problem))
+    return Network(module.to(device), problem)
+
+
+def settle(network: Network) -> Problem:
+    """Learn from the module how it takes integers and what its outputs stand for."""
+    problem = network.problem
+    if any(layout.kind != "float" for layout in problem.inputs.values()):
+        try:
+            try_out(Network(network.module, replace(problem, keep_integers=True)))
+            problem = replace(problem, keep_integers=True)
+        except CoveyError:
+            pass
+    shape = try_out(Network(network.module, problem)).shape[1:]
+    if problem.classes is None:
+        if prod(shape) != prod(problem.target.shape):
+            raise CoveyError(
+                f"The model gives {prod(shape)} values a sample, but y is {problem.target}. "
+                "Float y means regression; for classes, store y as integers."
+            )
+        return problem
+    width, classes = shape[0] if shape else 1, problem.classes
+    if width > 1 and list(shape[1:]) != problem.target.shape:
+        raise CoveyError(
+            f"The model gives {tuple(shape)} a sample, but y is {problem.target}. It must give "
+            "[classes, ...] where y is [...]."
+        )
+    if max(width, 2) == len(classes):
+        return problem
+    indices = range(max(width, 2))
+    if width <= MOST_CLASSES and all(label in indices for label in classes):
+        return replace(problem, classes=list(indices))
+    raise CoveyError(
+        f"The model has {width} outputs, but the data has {len(classes)} classes: "
+        f"{listing(classes)}. Give its last layer {len(classes)} outputs."
+    )
+
+
+def roles(network: Network, settings: ModelSettings) -> dict[str, Role]:
+    """Each tensor's role, from the module and the patterns in `model.local` and `model.frozen`."""
+    tensors = network.tensors()
+    local, frozen = (_matching(settings, key, list(tensors)) for key in ("local", "frozen"))
+    found = {}
+    for name, tensor in tensors.items():
+        is_parameter = isinstance(tensor, nn.Parameter)
+        is_frozen = name in frozen or (is_parameter and not tensor.requires_grad)
+        found[name] = Role(
+            "parameter"
+            if is_parameter
+            else "statistic"
+            if tensor.is_floating_point()
+            else "counter",
+            "frozen" if is_frozen else "local" if name in local else "shared",
+        )
+    if Role("parameter", "shared") not in found.values():
+        raise CoveyError("The model has no parameter that is both trained and shared.")
+    return found
+
+
+def load_weights(network: Network, weights: Path | Tensors) -> None:
+    """Start from a `state_dict`, or from a `.safetensors` or `torch.save` file of one."""
+    where = f"model.weights: {weights}" if isinstance(weights, Path) else "weights"
+    try:
+        if not isinstance(weights, Path):
+            network.module.load_state_dict(weights)
+        elif weights.suffix == ".safetensors":
+            safetensors.torch.load_model(network.module, weights)
+        else:
+            network.module.load_state_dict(torch.load(weights, "cpu", weights_only=True))
+    except Exception as error:
+        reason = " ".join(str(error).split())[:400]
+        raise CoveyError(f"{where} cannot be loaded into this model: {reason}") from None
+
+
+def _users(source: ModelSource) -> nn.Module:
+    try:
+        module = deepcopy(source) if isinstance(source, nn.Module) else source()
+    except Exception as error:
+        raise CoveyError(f"The model could not be made. {describe(error)}") from error
+    if not isinstance(module, nn.Module):
+        raise CoveyError(f"The model factory returned {type(module).__name__}, not an nn.Module.")
+    return module
+
+
+def _built_in(settings: ModelSettings, problem: Problem) -> nn.Module:
+    if list(problem.inputs) != ["x"]:
+        raise CoveyError("The built-in models take one input array. For a dict, pass your own.")
+    assert settings.name and settings.hidden is not None and settings.dropout is not None
+    outputs = max(len(problem.classes), 2) if problem.classes else prod(problem.target.shape)
+    make, _ = BUILT_IN[settings.name]
+    return make(problem.inputs["x"].shape, outputs, settings.hidden, settings.dropout)
+
+
+def try_out(network: Network) -> torch.Tensor:
+    """Run the module on made-up samples. Ones are valid as tokens, lengths and masks too."""
+    layouts = network.problem.inputs
+    inputs = {key: np.ones((2, *layout.shape), np.float32) for key, layout in layouts.items()}
+    try:
+        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+            network.module.eval()
+            output = network(network.encode_inputs(inputs))
+    except Exception as error:
+        shapes = ", ".join(f"{key} as {layout}" for key, layout in layouts.items())
+        raise CoveyError(f"The model fails on samples with {shapes}. {describe(error)}") from error
+    return main_tensor(output)
+
+
+def _matching(settings: ModelSettings, key: str, names: list[str]) -> set[str]:
+    matched = set()
+    for pattern in getattr(settings, key):
+        found = {n for n in names if fnmatchcase(n, pattern) or n.startswith(f"{pattern}.")}
+        if not found:
+            raise CoveyError(
+                f"model.{key}: no tensor matches {pattern!r}. {suggestion(pattern, names)}"
+            )
+        matched |= found
+    return matched

@@ -1,0 +1,154 @@
+"""A live module, with the way that this problem's samples go in and come out."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from covey.errors import CoveyError
+from covey.models.state import Tensors
+from covey.statistics.holdings import Problem
+
+# Attributes that repeat the leading sizes of a layer's weight.
+_SIZES = {"out_features": 0, "out_channels": 0, "num_features": 0, "in_features": 1}
+_VALUES_A_BATCH = 1 << 18
+
+
+class Network:
+    """Wraps any `nn.Module`. Training, evaluation and prediction all go through it."""
+
+    def __init__(self, module: nn.Module, problem: Problem) -> None:
+        self.module, self.problem = module, problem
+        floats = (tensor for tensor in module.parameters() if tensor.is_floating_point())
+        example = next(floats, torch.empty(0))
+        self.dtype, self.device = example.dtype, example.device
+        self._by_keyword = _takes_keywords(module, list(problem.inputs))
+        saved = module.state_dict(keep_vars=True)
+        self._slots = {
+            name: (module.get_submodule(name.rpartition(".")[0]), name.rpartition(".")[2])
+            for name, _ in (*module.named_parameters(), *module.named_buffers())
+            if name in saved
+        }
+
+    def __call__(self, inputs: Mapping[str, torch.Tensor]) -> Any:
+        """Run the module on a batch."""
+        named = {key: inputs[key] for key in self.problem.inputs}
+        if list(named) == ["x"]:
+            return self.module(named["x"])
+        return self.module(**named) if self._by_keyword else self.module(named)
+
+    @property
+    def batch_size(self) -> int:
+        """How many samples to run at once when not training."""
+        values = sum(int(np.prod(layout.shape)) for layout in self.problem.inputs.values())
+        return min(4096, max(8, _VALUES_A_BATCH // max(values, 1)))
+
+    def tensors(self) -> Tensors:
+        """The module's own parameters and buffers. A tied weight appears once."""
+        return {name: getattr(owner, key) for name, (owner, key) in self._slots.items()}
+
+    def state_dict(self) -> Tensors:
+        """A copy of everything, under the module's own keys."""
+        return {
+            key: value.to("cpu", copy=True, memory_format=torch.contiguous_format)
+            for key, value in self.module.state_dict().items()
+            if isinstance(value, torch.Tensor)
+        }
+
+    @torch.no_grad()
+    def load(self, tensors: Tensors) -> bool:
+        """Copy tensors in, resizing layers whose shapes differ. Return whether any did."""
+        resized = False
+        for name, own in self.tensors().items():
+            if name not in tensors:
+                continue
+            if own.shape == tensors[name].shape:
+                own.copy_(tensors[name])
+                continue
+            owner, key = self._slots[name]
+            new = tensors[name].to(own, copy=True)
+            is_parameter = isinstance(own, nn.Parameter)
+            setattr(owner, key, nn.Parameter(new, own.requires_grad) if is_parameter else new)
+            _restate_sizes(owner, key, new.shape)
+            resized = True
+        return resized
+
+    @torch.no_grad()
+    def reclaim(self, buffers: Tensors) -> None:
+        """Where `forward` assigned a new tensor to a buffer, move its value into the old one."""
+        for name, own in buffers.items():
+            owner, key = self._slots[name]
+            if (current := getattr(owner, key)) is not own:
+                setattr(owner, key, own.copy_(current))
+
+    def encode_inputs(self, inputs: Mapping[str, np.ndarray]) -> Tensors:
+        """Scale raw inputs, and give them the module's number type and device."""
+        encoded = {}
+        for key, layout in self.problem.inputs.items():
+            scaler = self.problem.input_scalers.get(key)
+            tensor = _tensor(scaler.apply(inputs[key]) if scaler else inputs[key])
+            kept = {"int": torch.int64, "bool": torch.bool} if self.problem.keep_integers else {}
+            encoded[key] = tensor.to(self.device, kept.get(layout.kind, self.dtype))
+        return encoded
+
+    def encode_targets(self, y: np.ndarray) -> torch.Tensor:
+        """Class indices, or scaled values."""
+        if (classes := self.problem.classes) is not None:
+            order = np.argsort(classes)
+            return _tensor(order[np.searchsorted(classes, y, sorter=order)]).to(self.device)
+        scaler = self.problem.target_scaler
+        return _tensor(scaler.apply(y) if scaler else y).to(self.device, self.dtype)
+
+    def values(self, output: Any) -> torch.Tensor:
+        """Logits as `[samples, classes, ...]`, or scaled values shaped like the targets."""
+        tensor = main_tensor(output)
+        if self.problem.classes is None:
+            return tensor.reshape(len(tensor), *self.problem.target.shape)
+        if tensor.ndim == 1 or tensor.shape[1] == 1:  # one logit for two classes
+            logit = tensor.reshape(len(tensor), 1, *self.problem.target.shape)
+            return torch.cat([torch.zeros_like(logit), logit], 1)
+        return tensor
+
+    def decode(self, output: Any) -> np.ndarray:
+        """Class probabilities, or values in the targets' own units."""
+        values = self.values(output).double()
+        if self.problem.classes is not None:
+            return values.softmax(1).numpy(force=True)
+        scaler, array = self.problem.target_scaler, values.numpy(force=True)
+        return scaler.undo(array) if scaler else array
+
+
+def main_tensor(output: Any) -> torch.Tensor:
+    """The prediction within an output: itself, its `logits`, or its first item."""
+    if isinstance(output, Mapping) and output:
+        output = output["logits"] if "logits" in output else next(iter(output.values()))
+    elif isinstance(output, tuple | list) and output:
+        output = output[0]
+    if not isinstance(output, torch.Tensor) or output.ndim == 0:
+        raise CoveyError("The model must return a tensor with a row for each sample.")
+    return output
+
+
+def _tensor(array: np.ndarray) -> torch.Tensor:
+    return torch.from_numpy(np.require(array, requirements=["C", "W"]))
+
+
+def _takes_keywords(module: nn.Module, keys: list[str]) -> bool:
+    try:
+        inspect.signature(module.forward).bind(**dict.fromkeys(keys))
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _restate_sizes(layer: nn.Module, key: str, shape: torch.Size) -> None:
+    if key not in ("weight", "running_mean"):
+        return
+    for attribute, axis in _SIZES.items():
+        if hasattr(layer, attribute):
+            setattr(layer, attribute, shape[axis])
+    if hasattr(layer, "in_channels"):
+        layer.in_channels = shape[1] * layer.groups  # type: ignore[operator,assignment]

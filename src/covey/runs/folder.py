@@ -1,0 +1,165 @@
+"""The run folder: the only store of a run."""
+
+import json
+import math
+import os
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from filelock import FileLock, Timeout
+from pydantic import TypeAdapter
+
+from covey.errors import CoveyError
+from covey.experiment.schema import Experiment
+from covey.files import PARTIAL, write_atomically
+from covey.statistics.holdings import Holding, Problem
+
+FORMAT_VERSION = 1
+
+_LOCK = ".covey-lock"
+_BEFORE_FACTS = {_LOCK, "checkpoints", "experiment.toml"}
+
+
+@dataclass(frozen=True)
+class Facts:
+    """`run.json`: what is fixed when a run starts. A folder is a run once it has this file.
+
+    Attributes:
+        split: How the test set was chosen.
+        findings: The files that were skipped, damaged or ignored.
+        code: A fingerprint of each piece of the user's code, and of the initial weights.
+        versions: Of the libraries, on which the exact bits depend.
+    """
+
+    format_version: int
+    problem: Problem
+    holdings: dict[str, Holding]
+    split: str
+    findings: dict[str, Any]
+    code: dict[str, str]
+    versions: dict[str, str]
+
+
+_FACTS = TypeAdapter(Facts)
+
+
+class RunFolder:
+    """Reads and writes the files of one run."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self.path = Path(path).expanduser()
+
+    @property
+    def started(self) -> bool:
+        """Whether the folder holds a run."""
+        return (self.path / "run.json").is_file()
+
+    def check_free(self, resume: bool) -> None:
+        """Refuse a folder in which starting would overwrite anything."""
+        if self.started:
+            if not resume:
+                raise CoveyError(
+                    f"{self.path} already holds a run. Add --resume to continue it, or choose "
+                    "another --out."
+                )
+        elif self.path.exists():
+            if not self.path.is_dir():
+                raise CoveyError(f"{self.path} is a file. Choose a new folder for --out.")
+            names = {path.name for path in self.path.iterdir() if path.suffix != PARTIAL}
+            names -= {".DS_Store"}
+            # A run that was killed while starting leaves only these, and nothing of value.
+            if names and not (_LOCK in names and names <= _BEFORE_FACTS):
+                raise CoveyError(f"{self.path} is not empty. Choose a new folder for --out.")
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Be the only writer. The system lifts the lock if the process dies."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / _LOCK).acquire(timeout=0)
+        except Timeout:
+            raise CoveyError(f"Another run is writing to {self.path}. Wait, or stop it.") from None
+        with lock:
+            for partial in self.path.glob(f"**/.*{PARTIAL}"):
+                partial.unlink()
+            yield
+
+    def facts(self) -> Facts:
+        """What was fixed when the run started."""
+        if not self.started:
+            raise CoveyError(f"{self.path} is not a run folder: it has no run.json.")
+        with self._reading("run.json") as text:
+            if (version := json.loads(text)["format_version"]) > FORMAT_VERSION:
+                raise CoveyError(f"{self.path} has format {version}. Upgrade Covey to open it.")
+            return _FACTS.validate_json(text)
+
+    def experiment(self) -> Experiment:
+        """Every setting of the run."""
+        with self._reading("experiment.toml") as text:
+            return Experiment.model_validate(tomllib.loads(text))
+
+    def records(self) -> list[dict[str, Any]]:
+        """A record for each round. A line that a crash cut short is not one."""
+        if not (self.path / "rounds.jsonl").exists():
+            return []
+        with self._reading("rounds.jsonl") as text:
+            return [json.loads(line) for line in text.split("\n")[:-1]]
+
+    def summary(self) -> dict[str, Any] | None:
+        """The final figures, once the run has ended."""
+        if not (self.path / "summary.json").exists():
+            return None
+        with self._reading("summary.json") as text:
+            return dict(json.loads(text))
+
+    def write_facts(self, facts: Facts) -> None:
+        """Make the folder a run."""
+        self.write("run.json", _FACTS.dump_json(facts))
+
+    def write_experiment(self, experiment: Experiment) -> None:
+        """Store the resolved settings."""
+        self.write("experiment.toml", tomli_w.dumps(experiment.table()))
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        """Store the final figures."""
+        self.write("summary.json", _json(summary, indent=1))
+
+    def write_records(self, records: list[dict[str, Any]]) -> None:
+        """Replace the log of rounds."""
+        self.write("rounds.jsonl", "".join(map(_json, records)))
+
+    def append_record(self, record: dict[str, Any]) -> None:
+        """Add a round to the log."""
+        with (self.path / "rounds.jsonl").open("ab") as file:
+            file.write(_json(record).encode())
+            file.flush()
+            os.fsync(file.fileno())
+
+    def write(self, name: str, content: bytes | str) -> None:
+        """Replace one file, atomically."""
+        write_atomically(self.path / name, content)
+
+    @contextmanager
+    def _reading(self, name: str) -> Iterator[str]:
+        try:
+            yield (self.path / name).read_text("utf-8-sig")
+        except (OSError, ValueError, KeyError, TypeError):
+            raise CoveyError(
+                f"{self.path / name} is missing or damaged. Restore it from a copy."
+            ) from None
+
+
+def _json(value: Any, indent: int | None = None) -> str:
+    return json.dumps(_finite(value), indent=indent) + "\n"
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity, so they become null."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,0 +1,46 @@
+"""Commit rounds to a run folder, and pick up from the last one."""
+
+from time import perf_counter
+
+from covey.errors import CoveyError
+from covey.federation.loop import Checkpoint
+from covey.federation.round import Record
+from covey.models.state import Tensors
+from covey.runs.checkpoints import Checkpoints
+from covey.runs.folder import RunFolder
+
+
+class Ledger:
+    """Keeps the checkpoints and the log of rounds in step."""
+
+    def __init__(self, folder: RunFolder) -> None:
+        self._folder = folder
+        self._checkpoints = Checkpoints(folder.path / "checkpoints")
+        self.records: list[Record] = []
+
+    def begin(self, start: Checkpoint) -> None:
+        """Store round 0."""
+        self._checkpoints.save(start, {}, {})
+
+    def recover(self) -> tuple[Checkpoint, dict[str, Tensors]]:
+        """The last committed round and the clients' state. It writes nothing."""
+        last, states, record = self._checkpoints.load()
+        self.records = self._folder.records()
+        if len(self.records) == last.round - 1:  # stopped between the checkpoint and its line
+            self.records.append(record)
+        if len(self.records) != last.round:
+            raise CoveyError(
+                f"{self._folder.path} is damaged: rounds.jsonl has {len(self.records)} rounds, and "
+                f"the last checkpoint is of round {last.round}. Restore it from a copy."
+            )
+        return last, states
+
+    def commit(
+        self, checkpoint: Checkpoint, states: dict[str, Tensors], record: Record, began: float
+    ) -> Record:
+        """Store a round. Its line comes second, so that its time includes the checkpoint."""
+        self._checkpoints.save(checkpoint, states, record | {"seconds": perf_counter() - began})
+        record = record | {"seconds": perf_counter() - began}
+        self._folder.append_record(record)
+        self.records.append(record)
+        return record

@@ -1,0 +1,52 @@
+"""Line charts, as SVG for the page."""
+
+import io
+import re
+from collections.abc import Mapping, Sequence
+
+from markupsafe import Markup
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+COLOURS = ("#0b6e8a", "#d9772b", "#6b4fa0", "#3c8d4e", "#b0395b", "#6b7280")
+
+Series = Sequence[tuple[float, float]]
+
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "covey",
+    "text.parse_math": False,
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#9aa3ad",
+    "axes.labelcolor": "#566170",
+    "xtick.color": "#566170",
+    "ytick.color": "#566170",
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "grid.color": "#e6e9ed",
+}
+
+
+def lines(series: Mapping[str, Series], from_zero: bool = False) -> Markup:
+    """Values against the round. With several series there is a legend."""
+    with rc_context(_STYLE):  # type: ignore[arg-type]
+        figure = Figure(figsize=(5, 2.9))
+        axes = figure.add_axes((0.13, 0.17, 0.85, 0.8), xlabel="Round")
+        for (label, points), colour in zip(series.items(), COLOURS, strict=False):
+            rounds, values = zip(*points, strict=True)
+            marker = "o" if len(points) <= 25 else ""
+            axes.plot(rounds, values, label=label, color=colour, marker=marker, markersize=3)
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+        if from_zero:
+            axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
+        if len(series) > 1:
+            axes.legend(frameon=False)
+        file = io.StringIO()
+        blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+        figure.savefig(file, format="svg", transparent=True, metadata=blank)
+    svg = file.getvalue()
+    return Markup(re.sub(r' xmlns(:\w+)?="[^"]+"', "", svg[svg.index("<svg") :]))

@@ -1,0 +1,127 @@
+"""Gather what the report shows, and render it."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tomli_w
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from covey.experiment.schema import Experiment
+from covey.runs import wording
+from covey.runs.folder import Facts, RunFolder
+from covey.runs.report.charts import Series, lines
+from covey.statistics.holdings import SPLITS, class_counts
+from covey.statistics.scores import per_class
+
+MOST_ROWS = 60
+MOST_COLUMNS = 40
+_Z95 = 1.959964
+
+
+def write_report(folder: RunFolder) -> Path:
+    """Write `report.html`, for a run that has ended or not."""
+    facts, experiment = folder.facts(), folder.experiment()
+    records, summary = folder.records(), folder.summary()
+    scores = summary["scores"] if summary else {}
+    split = next((name for name in reversed(SPLITS) if name in scores), None)
+    environment = Environment(
+        loader=PackageLoader("covey.runs.report", "."),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {
+        "size": wording.size,
+        "duration": wording.duration,
+        "score": wording.score,
+        "metric": wording.metric,
+        "count": "{:,}".format,
+    }
+    page = environment.get_template("report.html").render(
+        name=folder.path.resolve().name,
+        experiment=experiment,
+        settings=tomli_w.dumps(_without_folders(experiment)),
+        facts=facts,
+        summary=summary,
+        records=records,
+        split=split,
+        scored=scores.get(split),
+        unit=wording.unit(experiment),
+        interval=_interval(scores.get(split), experiment),
+        classes=_classes(scores.get(split), facts),
+        curves=_curves(records, facts),
+        holders=_holders(facts),
+        times=records
+        and lines({"": [(r["round"], r["seconds"]) for r in records]}, from_zero=True),
+        rejected=[(r["round"], *item) for r in records for item in r.get("rejected", {}).items()],
+        most_rows=MOST_ROWS,
+        most_columns=MOST_COLUMNS,
+    )
+    folder.write("report.html", page)
+    return folder.path / "report.html"
+
+
+def _without_folders(experiment: Experiment) -> dict[str, Any]:
+    """The settings without the user's folder names, since a report is passed around."""
+    table = experiment.table()
+    for section in table.values():
+        for key in ("path", "weights", "factory", "reader"):
+            if isinstance(section, dict) and key in section:
+                section[key] = Path(section[key]).name
+    return table
+
+
+def _interval(scored: dict[str, Any] | None, experiment: Experiment) -> tuple[float, float] | None:
+    """Wilson's 95% interval of the accuracy. Windows are not independent, so they get none."""
+    windows = experiment.signal and experiment.evaluation.unit == "sample"
+    if not scored or "confusion" not in scored or windows:
+        return None
+    n, share = scored["count"], scored["pooled"]["accuracy"]
+    centre = (share + _Z95**2 / (2 * n)) / (1 + _Z95**2 / n)
+    half = _Z95 * math.sqrt(share * (1 - share) / n + (_Z95 / (2 * n)) ** 2) / (1 + _Z95**2 / n)
+    return centre - half, centre + half
+
+
+def _classes(scored: dict[str, Any] | None, facts: Facts) -> list[dict[str, Any]]:
+    if not scored or "confusion" not in scored:
+        return []
+    counts = np.array(scored["confusion"])
+    each = per_class(counts)
+    return [
+        {"name": name, "counts": counts[row].tolist(), "total": int(counts[row].sum())}
+        | {key: float(values[row]) for key, values in each.items()}
+        for row, name in enumerate(facts.problem.classes or ())
+    ]
+
+
+def _curves(records: list[dict[str, Any]], facts: Facts) -> list[tuple[str, str]]:
+    def points(split: str | None, key: str) -> Series:
+        values = ((r["round"], (r.get(split, {}) if split else r).get(key)) for r in records)
+        return [(number, value) for number, value in values if value is not None]
+
+    keys = ("accuracy", "macro_f1") if facts.problem.classes else ("mae", "rmse")
+    charts = {
+        "Loss": {
+            "Training, on the clients": points(None, "train_loss"),
+            "Validation": points("validation", "loss"),
+        },
+        "Validation scores": {wording.metric(key): points("validation", key) for key in keys},
+    }
+    drawn = {title: {k: v for k, v in series.items() if v} for title, series in charts.items()}
+    return [
+        (title if len(series) > 1 else f"{title}: {next(iter(series)).lower()}", lines(series))
+        for title, series in drawn.items()
+        if series
+    ]
+
+
+def _holders(facts: Facts) -> list[dict[str, Any]]:
+    classes = facts.problem.classes or []
+    shown = classes if len(classes) <= MOST_COLUMNS else []
+    return [
+        {"name": name, "held": held, "counts": shown and class_counts([held], shown, "train")}
+        for name, held in list(facts.holdings.items())[:MOST_ROWS]
+    ]

@@ -1,0 +1,62 @@
+"""Make sure that a resumed run is the same run."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from covey.errors import CoveyError, listing
+from covey.experiment.schema import Experiment
+from covey.runs.folder import Facts
+
+# Where things are may change. What is in them is compared by fingerprint.
+_FREE = {
+    "rounds",
+    "note",
+    "data.path",
+    "data.cache",
+    "data.reader",
+    "model.factory",
+    "model.weights",
+    "strategy.factory",
+}
+_ADVICE = "Resume it as it was started, or choose another --out."
+
+
+def inherit(experiment: Experiment, stored: Experiment) -> Experiment:
+    """Keep the defaults that came from the machine or from the first number of rounds."""
+    if experiment.device == "auto":
+        experiment = experiment.model_copy(update={"device": stored.device})
+    experiment = experiment.fill("fleet", workers=stored.fleet.workers)
+    return experiment.fill("training", decay_rounds=stored.training.decay_rounds)
+
+
+def check_settings(experiment: Experiment, stored: Experiment, done: int) -> None:
+    """Refuse any change of settings but more rounds."""
+    new, old = dict(_flat(experiment.table())), dict(_flat(stored.table()))
+    changes = [
+        f"{key} was {old.get(key, 'unset')!r} and is now {new.get(key, 'unset')!r}"
+        for key in {**old, **new}
+        if key not in _FREE and old.get(key) != new.get(key)
+    ]
+    if changes:
+        raise CoveyError(f"Cannot resume with other settings: {listing(changes, 3)}. {_ADVICE}")
+    if experiment.rounds < done:
+        raise CoveyError(f"Cannot resume: {done} rounds are done. Set rounds to {done} or more.")
+
+
+def check_facts(facts: Facts, stored: Facts) -> None:
+    """Refuse other data or other code."""
+    new, old = facts.holdings, stored.holdings
+    if changed := [name for name in {**old, **new} if old.get(name) != new.get(name)]:
+        raise CoveyError(f"Cannot resume: the data of {listing(changed, 5)} has changed. {_ADVICE}")
+    if changed := [
+        k for k in {**stored.code, **facts.code} if stored.code.get(k) != facts.code.get(k)
+    ]:
+        raise CoveyError(f"Cannot resume: the {listing(changed)} changed. {_ADVICE}")
+
+
+def _flat(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in table.items():
+        if isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

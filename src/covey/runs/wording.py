@@ -1,0 +1,62 @@
+"""Figures in words, the same on the terminal and in the report."""
+
+from covey.experiment.schema import Experiment
+
+_METRICS = {
+    "accuracy": "Accuracy",
+    "macro_f1": "Macro F1",
+    "precision": "Precision",
+    "recall": "Recall",
+    "mae": "MAE",
+    "rmse": "RMSE",
+    "mape": "MAPE (%)",
+    "loss": "Loss",
+}
+
+
+def metric(key: str) -> str:
+    """A score's name. The user's own metrics keep theirs."""
+    return _METRICS.get(key, key)
+
+
+def score(value: float | None) -> str:
+    """A score, to about four figures.
+
+    >>> score(0.87654), score(12345.6), score(0.0001234)
+    ('0.877', '12,346', '0.000123')
+    """
+    if value is None:
+        return "none"
+    if abs(value) >= 1e9 or 0 < abs(value) < 0.01:
+        return f"{value:.3g}"
+    return f"{value:,.{0 if abs(value) >= 1000 else 1 if abs(value) >= 100 else 3}f}"
+
+
+def size(count: float) -> str:
+    """A number of bytes.
+
+    >>> size(950), size(1_250_000)
+    ('950 B', '1.2 MB')
+    """
+    for unit, factor in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= factor:
+            return f"{count / factor:.1f} {unit}"
+    return f"{count:.0f} B"
+
+
+def duration(seconds: float) -> str:
+    """A length of time.
+
+    >>> duration(0.0312), duration(41.27), duration(400)
+    ('31 ms', '41.3 s', '6.7 min')
+    """
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    return f"{seconds:.1f} s" if seconds < 120 else f"{seconds / 60:.1f} min"
+
+
+def unit(experiment: Experiment) -> str:
+    """What a score counts."""
+    if experiment.evaluation.unit == "recording":
+        return "recordings"
+    return "windows" if experiment.signal else "samples"

@@ -1,0 +1,1 @@
+"""Signal steps, in pure NumPy."""

@@ -1,0 +1,112 @@
+"""What a client says that it holds, and the learning problem that all holdings add up to."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from covey.errors import CoveyError
+from covey.statistics.moments import Scaler
+
+SPLITS = ("train", "validation", "test")
+MOST_CLASSES = 2000
+
+Label = int | str
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The shape of one sample's array, and the kind of its values: float, int, bool or text."""
+
+    shape: list[int]
+    kind: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} of shape {tuple(self.shape)}"
+
+
+@dataclass(frozen=True)
+class Holding:
+    """One client's data, in counts. Each mapping of counts is by split."""
+
+    inputs: dict[str, Layout]
+    target: Layout
+    samples: dict[str, int]
+    recordings: dict[str, int]
+    labels: list[Label]
+    label_counts: dict[str, list[int]]
+    digest: str
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What every client must agree on to feed one model and read its output.
+
+    Attributes:
+        classes: The label of each model output, or `None` for regression.
+        keep_integers: Whether the model takes integer inputs as they are, such as tokens.
+        positive: Among two classes, the one that precision and recall are about.
+    """
+
+    inputs: dict[str, Layout]
+    target: Layout
+    classes: list[Label] | None
+    keep_integers: bool = False
+    positive: int = 1
+    class_weights: list[float] | None = None
+    input_scalers: dict[str, Scaler] = field(default_factory=dict)
+    target_scaler: Scaler | None = None
+
+
+def natural(name: Label) -> list[tuple[int, str]]:
+    """A sort key that puts `p2` before `p10`."""
+    if isinstance(name, int):
+        return [(name, "")]
+    parts = re.findall(r"([0-9]{1,18})|([^0-9]+)", name)
+    return [(int(digits) if digits else 10**18, text) for digits, text in parts] + [(-1, name)]
+
+
+def agree(holdings: Mapping[str, Holding]) -> Problem:
+    """Check that the clients hold the same kind of data, and list the classes of them all."""
+    first_name, first = next(iter(holdings.items()))
+    for name, holding in holdings.items():
+        if (holding.inputs, holding.target) != (first.inputs, first.target):
+            raise CoveyError(
+                f"Client {name!r} has {_layouts(holding)}, but client {first_name!r} has "
+                f"{_layouts(first)}. Give every client's samples the same shape and type."
+            )
+    if first.target.kind == "float":
+        return Problem(first.inputs, first.target, None)
+    classes = sorted({label for held in holdings.values() for label in held.labels}, key=natural)
+    if len(classes) > MOST_CLASSES:
+        raise CoveyError(
+            f"y has {len(classes)} different labels, past the limit of {MOST_CLASSES} classes. "
+            "For regression, store y as floats."
+        )
+    refuse_near_twins(map(str, classes), "label")
+    return Problem(first.inputs, first.target, classes)
+
+
+def class_counts(holdings: Iterable[Holding], classes: list[Label], split: str) -> list[int]:
+    """How many samples of each class the clients hold in one split."""
+    counts = dict.fromkeys(classes, 0)
+    for holding in holdings:
+        for label, count in zip(holding.labels, holding.label_counts.get(split, ()), strict=False):
+            counts[label] += count
+    return list(counts.values())
+
+
+def refuse_near_twins(values: Iterable[str], what: str) -> None:
+    """`Fall` beside `fall` is one thing typed twice, or two things; only the user knows which."""
+    seen: dict[str, str] = {}
+    for value in values:
+        if (twin := seen.setdefault(value.strip().casefold(), value)) != value:
+            raise CoveyError(
+                f"The {what} is spelled both {twin!r} and {value!r}. If they are the same, rename "
+                "one to match; if not, give them clearly different names."
+            )
+
+
+def _layouts(holding: Holding) -> str:
+    return ", ".join(
+        f"{key} as {it}" for key, it in (holding.inputs | {"y": holding.target}).items()
+    )

@@ -1,0 +1,112 @@
+"""A client's samples as tensors, and the order in which a cohort steps through them."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from covey.data.samples import Samples
+from covey.models.network import Network
+from covey.models.state import Tensors
+
+TARGET = "/target"
+"""The key of the targets in a batch. The other keys are the model's inputs."""
+
+
+class Rows:
+    """Samples, encoded for one network and held on its device."""
+
+    resident = True
+
+    def __init__(self, columns: Tensors) -> None:
+        self.columns = columns
+
+    def __len__(self) -> int:
+        return len(self.columns[TARGET])
+
+    def take(self, rows: torch.Tensor) -> Tensors:
+        """A batch. It is a copy, so a model may overwrite its input."""
+        return {key: column.index_select(0, rows) for key, column in self.columns.items()}
+
+
+class FetchedRows(Rows):
+    """Samples whose inputs are read and encoded batch by batch."""
+
+    resident = False
+
+    def __init__(self, samples: Samples, network: Network) -> None:
+        super().__init__({TARGET: network.encode_targets(samples.y)})
+        self._samples, self._network = samples, network
+
+    def take(self, rows: torch.Tensor) -> Tensors:
+        """A batch, freshly read."""
+        inputs = self._samples.inputs(rows.numpy(force=True))
+        return self._network.encode_inputs(inputs) | super().take(rows)
+
+
+def encode(samples: Samples, network: Network) -> Rows:
+    """Make samples ready for a network."""
+    if not isinstance(samples.x, dict):
+        return FetchedRows(samples, network)
+    return Rows(network.encode_inputs(samples.x) | {TARGET: network.encode_targets(samples.y)})
+
+
+def concatenate(cohort: Sequence[Rows]) -> Rows:
+    """The rows of several clients, one after the other."""
+    if len(cohort) == 1:
+        return cohort[0]
+    keys = cohort[0].columns
+    return Rows({key: torch.cat([rows.columns[key] for rows in cohort]) for key in keys})
+
+
+def batch_sizes(samples: int, size: int, avoid_one: bool) -> list[int]:
+    """The batches of one epoch. With `avoid_one`, a lone last sample joins the batch before.
+
+    >>> batch_sizes(9, 4, avoid_one=False), batch_sizes(9, 4, avoid_one=True)
+    ([4, 4, 1], [4, 5])
+    """
+    sizes = [size] * (samples // size) + [samples % size] * (samples % size > 0)
+    if avoid_one and len(sizes) > 1 and sizes[-1] == 1 < size:
+        sizes[-2:] = [size + 1]
+    return sizes
+
+
+class Step(NamedTuple):
+    """The `number`-th step, counted from 1, of the neighbouring clients `first` to `stop`."""
+
+    number: int
+    first: int
+    stop: int
+    size: int
+    rows: torch.Tensor
+    """Positions in the cohort's concatenated rows: `size` for each client in turn."""
+
+
+def schedule(
+    orders: Sequence[np.ndarray], sizes: Sequence[list[int]], device: torch.device
+) -> Iterator[Step]:
+    """Step a cohort in lockstep. Neighbours whose next batches are the same size step together.
+
+    Nothing is padded, so each client takes exactly the steps that it would take alone.
+
+    Args:
+        orders: For each client, the rows of all its batches, end to end.
+        sizes: For each client, the size of each batch.
+    """
+    table = np.zeros((max(map(len, sizes)), len(sizes)), int)
+    for client, own in enumerate(sizes):
+        table[: len(own), client] = own
+    ticks = np.concatenate([np.repeat(np.arange(len(own)), own) for own in sizes])
+    rows = torch.from_numpy(np.concatenate(orders)[ticks.argsort(kind="stable")]).to(device)
+    position = 0
+    for number, tick in enumerate(table.tolist(), start=1):
+        first = 0
+        for size, run in groupby(tick):
+            clients = len(list(run))
+            if size:
+                end = position + clients * size
+                yield Step(number, first, first + clients, size, rows[position:end])
+                position = end
+            first += clients

@@ -1,0 +1,62 @@
+"""Score a network on one client's samples, as sums that the server can pool."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import torch
+
+from covey.data.samples import Samples
+from covey.errors import CoveyError
+from covey.models.building import OnBatch
+from covey.statistics.scores import Tally, confusion, errors, pool
+from covey.training.batches import TARGET, Rows
+from covey.training.objective import Objective
+
+
+@torch.no_grad()
+def evaluate(
+    objective: Objective,
+    rows: Rows,
+    samples: Samples,
+    metrics: Mapping[str, OnBatch],
+    by_recording: bool,
+) -> Tally:
+    """The sums behind every score.
+
+    With `by_recording`, a recording's windows are averaged into one prediction, as `covey predict`
+    does, and `window_confusion` keeps the counts by window.
+    """
+    network = objective.network
+    network.module.eval()
+    classes = network.problem.classes
+    first, unit = samples.units() if by_recording else (None, None)
+    votes = np.zeros((0 if first is None else len(first), len(classes or ())))
+    total: Tally = {}
+    for index in torch.arange(len(rows), device=network.device).split(network.batch_size):
+        batch, positions = rows.take(index), index.numpy(force=True)
+        output, y = network(batch), batch[TARGET]
+        predicted = network.decode(output)
+        tally = {"samples": np.asarray(len(y)), "mean:loss": _sum(objective.loss(output, y), y)}
+        if classes is None:
+            tally |= errors(samples.y[positions], predicted)
+        else:
+            tally["confusion"] = confusion(y.numpy(force=True), predicted.argmax(1), len(classes))
+            if unit is not None:
+                np.add.at(votes, unit[positions], predicted)
+        for name, metric in metrics.items():
+            if classes is None:  # in the targets' own units, like the built-in scores
+                output, y = torch.from_numpy(predicted), torch.tensor(samples.y[positions])
+            tally[f"mean:{name}"] = _sum(metric(output, y), y)
+        total = pool([total, tally])
+    if first is not None and unit is not None and classes is not None:
+        truth = rows.columns[TARGET].numpy(force=True)
+        if (truth != truth[first][unit]).any():
+            raise CoveyError("evaluation.unit 'recording' needs one label for each recording.")
+        total["window_confusion"] = total["confusion"]
+        total["confusion"] = confusion(truth[first], votes.argmax(1), len(classes))
+    return total
+
+
+def _sum(values: object, y: torch.Tensor) -> np.ndarray:
+    """The batch's total, from its mean or from a value for each sample."""
+    return np.asarray(torch.as_tensor(values).double().mean().item() * len(y))

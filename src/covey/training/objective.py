@@ -1,0 +1,95 @@
+"""The loss of a batch, and its gradients by plain autograd."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+from torch.nn.modules.batchnorm import _BatchNorm
+
+from covey.errors import CoveyError
+from covey.experiment.schema import Training
+from covey.models.building import OnBatch
+from covey.models.network import Network
+from covey.models.state import Tensors
+from covey.training.batches import TARGET
+
+Gradients = Sequence[torch.Tensor | None]
+
+_DISTANCES: dict[str | None, Any] = {"mse": F.mse_loss, "mae": F.l1_loss, "huber": F.huber_loss}
+
+
+class Objective:
+    """A network with its loss."""
+
+    def __init__(self, network: Network, settings: Training, users_loss: OnBatch | None) -> None:
+        self.network, self.settings, self.users_loss = network, settings, users_loss
+        weights = network.problem.class_weights
+        self._weights = weights and torch.tensor(
+            weights, dtype=network.dtype, device=network.device
+        )
+        layers = list(network.module.modules())
+        self.norms = [layer for layer in layers if isinstance(layer, _BatchNorm)]
+        self._activations = [layer for layer in layers if isinstance(layer, nn.ReLU)]
+        if settings.activity_l1 and not self._activations:
+            raise CoveyError("training.activity_l1 has no effect: the model has no nn.ReLU layer.")
+
+    def loss(self, output: Any, y: torch.Tensor) -> torch.Tensor:
+        """The mean loss over a batch."""
+        classes = self.network.problem.classes
+        if self.users_loss:
+            if classes is None and isinstance(output, torch.Tensor):
+                output = self.network.values(output)  # or [n, 1] against [n] would broadcast
+            return self.users_loss(output, y).mean()
+        values, kind = self.network.values(output), self.settings.loss
+        if classes is None:
+            return _DISTANCES[kind](values, y)
+        if kind == "cross-entropy":
+            smoothing = self.settings.label_smoothing
+            if not isinstance(self._weights, torch.Tensor):
+                return F.cross_entropy(values, y, label_smoothing=smoothing)
+            each = F.cross_entropy(values, y, label_smoothing=smoothing, reduction="none")
+        else:
+            one_hot = torch.zeros_like(values).scatter(1, y.unsqueeze(1), 1.0)
+            each = _DISTANCES[kind](values.softmax(1), one_hot, reduction="none").mean(1)
+        # Divided by the batch size. Torch's own weighted mean divides by the batch's weights,
+        # which cancels them for a client that holds one class.
+        return (each * self._weights[y] if isinstance(self._weights, torch.Tensor) else each).mean()
+
+    def gradients(
+        self, batch: Tensors, wanted: Sequence[torch.Tensor]
+    ) -> tuple[torch.Tensor, Gradients]:
+        """The training loss of a batch, and its gradient for each tensor in `wanted`."""
+        y = batch[TARGET]
+        with torch.enable_grad():
+            if self.settings.activity_l1 or (self.norms and len(y) == 1):
+                with self._hooks(len(y)) as penalties:
+                    loss = sum(penalties, self.loss(self.network(batch), y))
+            else:
+                loss = self.loss(self.network(batch), y)
+            return loss.detach(), torch.autograd.grad(loss, wanted, allow_unused=True)
+
+    @contextmanager
+    def _hooks(self, samples: int) -> Iterator[list[torch.Tensor]]:
+        """Collect activity penalties, and get BatchNorm through a batch of one."""
+        penalties: list[torch.Tensor] = []
+        training = [norm for norm in self.norms if norm.training]
+
+        def penalise(_layer: nn.Module, _inputs: Any, output: torch.Tensor) -> None:
+            penalties.append(output.sum() * (self.settings.activity_l1 / samples))
+
+        def use_running_statistics(norm: nn.Module, inputs: Any) -> None:
+            norm.training = inputs[0].numel() > inputs[0].shape[1]
+
+        handles = [norm.register_forward_pre_hook(use_running_statistics) for norm in training]
+        if self.settings.activity_l1:
+            handles += [layer.register_forward_hook(penalise) for layer in self._activations]
+        try:
+            yield penalties
+        finally:
+            for handle in handles:
+                handle.remove()
+            for norm in training:
+                norm.training = True

@@ -1,0 +1,160 @@
+"""Models of the sorts that users bring, each with the shape of one sample. All have 3 classes."""
+
+import random
+
+import torch
+import torch.nn.functional as F
+from torch import nn
+
+
+def mlp():
+    return nn.Sequential(nn.Linear(6, 16), nn.ReLU(), nn.Linear(16, 8), nn.Tanh(), nn.Linear(8, 3))
+
+
+def dropout():
+    return nn.Sequential(
+        nn.Dropout(0.2), nn.Linear(6, 16), nn.GELU(), nn.Dropout(), nn.Linear(16, 3)
+    )
+
+
+def batch_norm():
+    return nn.Sequential(nn.Linear(6, 8), nn.BatchNorm1d(8), nn.ReLU(inplace=True), nn.Linear(8, 3))
+
+
+def cnn():
+    return nn.Sequential(
+        *(nn.Conv2d(2, 4, 3), nn.BatchNorm2d(4), nn.LeakyReLU(), nn.MaxPool2d(2)),
+        *(nn.Flatten(), nn.Linear(36, 3)),
+    )
+
+
+def wide_cnn():
+    return nn.Sequential(
+        *(nn.Conv2d(2, 32, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2)),
+        *(nn.Conv2d(32, 16, 3), nn.ReLU(), nn.Flatten(), nn.Linear(64, 3)),
+    )
+
+
+def wide_input():
+    return nn.Sequential(
+        nn.Flatten(), nn.Linear(8000, 24), nn.ReLU(), nn.Dropout(), nn.Linear(24, 3)
+    )
+
+
+class WideInputUsedTwice(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = wide_input()
+
+    def forward(self, x):
+        return self.body(x) + (x > 0).to(x.dtype).mean((1, 2))[:, None] * x.new_tensor([9, 0, -9])
+
+
+class ViewsFeatureMap(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.head = nn.Conv2d(2, 16, 3), nn.Linear(576, 3)
+
+    def forward(self, x):
+        return self.head(self.conv(x).relu().view(len(x), -1))
+
+
+class Residual(nn.Module):
+    """A custom forward, with a tied weight, an unused one, a frozen one and a constant."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.again, self.head = nn.Linear(6, 6), nn.Linear(6, 6), nn.Linear(9, 3)
+        self.again.weight = self.first.weight
+        self.unused, self.norm = nn.Linear(2, 2), nn.LayerNorm(6)
+        self.gate = nn.Parameter(torch.tensor(0.5))
+        self.head.bias.requires_grad_(False)
+        self.register_buffer("ramp", torch.arange(6.0) / 6, persistent=False)
+
+    def forward(self, x):
+        x = x + self.gate * F.silu(self.first(x * self.ramp))
+        x = self.norm(x + self.again(x).sigmoid() + 0.1 * torch.randn_like(x))
+        return self.head(torch.cat([x, x[:, ::2].square()], dim=-1))
+
+
+class Recurrent(nn.Module):
+    def __init__(self, cell):
+        super().__init__()
+        self.cell, self.head = cell(4, 8, batch_first=True), nn.Linear(8, 3)
+
+    def forward(self, x):
+        return self.head(self.cell(x)[0][:, -1])
+
+
+class Transformer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.TransformerEncoderLayer(4, 2, 8, dropout=0.1, batch_first=True)
+        self.head = nn.Linear(4, 3)
+        self.register_buffer("mask", nn.Transformer.generate_square_subsequent_mask(5))
+
+    def forward(self, x):
+        return self.head(self.layer(x, self.mask).mean(1))
+
+
+class Tokens(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.head = nn.Embedding(10, 4), nn.Linear(4, 3)
+
+    def forward(self, x):
+        return self.head(self.embed(x).sum(1))
+
+
+class Branching(nn.Module):
+    """What it does depends on the data, in a way that only `peek` shows."""
+
+    def __init__(self, peek):
+        super().__init__()
+        self.body, self.peek = mlp(), peek
+
+    def forward(self, x):
+        return self.body(x) * (3 if self.peek(x[0, 0].detach()) > 1 else 1)
+
+
+class AssignsBuffer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = mlp()
+        self.register_buffer("centre", torch.zeros(6))
+
+    def forward(self, x):
+        if self.training:
+            self.centre = 0.9 * self.centre + 0.1 * x.mean(0)
+        return self.body(x - self.centre)
+
+
+class PythonRandom(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = mlp()
+
+    def forward(self, x):
+        return self.body(-x if self.training and random.random() < 0.1 else x)
+
+
+# name: (factory, sample shape, how the trainer should run it)
+ZOO = {
+    "mlp": (mlp, (6,), "stacked"),
+    "dropout": (dropout, (6,), "stacked"),
+    "batch-norm": (batch_norm, (6,), "stacked"),
+    "cnn": (cnn, (2, 8, 8), "stacked"),
+    "wide-cnn": (wide_cnn, (2, 8, 8), None),
+    "views-feature-map": (ViewsFeatureMap, (2, 8, 8), None),
+    "wide-input": (wide_input, (4, 2000), "sample space"),
+    "wide-input-used-twice": (WideInputUsedTwice, (4, 2000), "alone"),
+    "residual": (Residual, (6,), "stacked"),
+    "gru": (lambda: Recurrent(nn.GRU), (5, 4), "stacked"),
+    "lstm": (lambda: Recurrent(nn.LSTM), (5, 4), None),
+    "transformer": (Transformer, (5, 4), "stacked"),
+    "tokens": (Tokens, (5,), "stacked"),
+    "item": (lambda: Branching(float), (6,), "alone"),
+    "tolist": (lambda: Branching(torch.Tensor.tolist), (6,), "alone"),
+    "assigns-buffer": (AssignsBuffer, (6,), "stacked"),
+    "python-random": (PythonRandom, (6,), "alone"),
+}
