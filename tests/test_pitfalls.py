@@ -116,7 +116,7 @@ def test_seeded_runs_give_the_same_bits_and_leave_the_callers_state_alone(worker
 
 
 def test_memory_does_not_follow_the_number_of_clients(monkeypatch):
-    monkeypatch.setitem(engine.LARGEST_COHORT, "cpu", 4)
+    monkeypatch.setitem(engine.LIMITS, "cpu", engine.LIMITS["cpu"]._replace(clients=4))
     changes, alive, train = [], [], Learner.train
 
     def spy(*arguments):

@@ -35,6 +35,14 @@ def wide_cnn():
     )
 
 
+def large_maps():
+    return nn.Sequential(
+        *(nn.Conv2d(2, 6, 3), nn.MaxPool2d((3, 2), 2, 1, ceil_mode=True), nn.ReLU(inplace=True)),
+        *(nn.Flatten(2), nn.MaxPool1d(3, dilation=2), nn.ReLU(inplace=True)),
+        *(nn.AdaptiveAvgPool1d(4), nn.Flatten(), nn.Linear(24, 3)),
+    )
+
+
 def wide_input():
     return nn.Sequential(
         nn.Flatten(), nn.Linear(8000, 24), nn.ReLU(), nn.Dropout(), nn.Linear(24, 3)
@@ -145,12 +153,13 @@ ZOO = {
     "batch-norm": (batch_norm, (6,), "stacked"),
     "cnn": (cnn, (2, 8, 8), "stacked"),
     "wide-cnn": (wide_cnn, (2, 8, 8), None),
+    "large-maps": (large_maps, (2, 60, 60), None),
     "views-feature-map": (ViewsFeatureMap, (2, 8, 8), None),
     "wide-input": (wide_input, (4, 2000), "sample space"),
-    "wide-input-used-twice": (WideInputUsedTwice, (4, 2000), "alone"),
+    "wide-input-used-twice": (WideInputUsedTwice, (4, 2000), "stacked"),
     "residual": (Residual, (6,), "stacked"),
     "gru": (lambda: Recurrent(nn.GRU), (5, 4), "stacked"),
-    "lstm": (lambda: Recurrent(nn.LSTM), (5, 4), None),
+    "lstm": (lambda: Recurrent(nn.LSTM), (5, 4), "stacked"),
     "transformer": (Transformer, (5, 4), "stacked"),
     "tokens": (Tokens, (5,), "stacked"),
     "item": (lambda: Branching(float), (6,), "alone"),

@@ -1,20 +1,37 @@
 """Gradients for some clients of a cohort: through the module itself, or stacked."""
 
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import torch
 
 from covey.models.state import Tensors
 from covey.training.batches import Rows, Step
-from covey.training.objective import Gradients, Objective
+from covey.training.objective import Objective
 from covey.training.stacking import Program
 from covey.training.streams import Streams
 from covey.training.tape import record
 
-# A cohort's tensors should stay in a core's share of the cache, or fill a GPU.
-COHORT_BYTES = {"cpu": 8 << 20, "cuda": 2 << 30}
-LARGEST_COHORT = {"cpu": 64, "cuda": 1024}
-_SMALLEST_COHORT = 3
+
+class Limits(NamedTuple):
+    """When stacking pays on one kind of device. Beyond these, arithmetic outweighs overhead."""
+
+    weights: int
+    """Bytes of one client's model."""
+    step: int
+    """Bytes that one client's step makes."""
+    cohort: int
+    """Bytes of both, for a whole cohort."""
+    clients: int
+
+
+LIMITS = {
+    "cpu": Limits(weights=2 << 20, step=10 << 20, cohort=64 << 20, clients=64),
+    "cuda": Limits(weights=32 << 20, step=128 << 20, cohort=2 << 30, clients=1024),
+}
+
+Results = list[torch.Tensor | None]
+"""The loss, then the gradient of each trained parameter, or `None` if it was not used."""
 
 
 class Engine:
@@ -50,56 +67,54 @@ class Engine:
 
     def consider_stacking(self, batch_size: int) -> None:
         """Set `cohort_size` to as many clients as fit the budget, if the step can be stacked."""
-        budget, self._usual_size = COHORT_BYTES[self._device.type], batch_size
-        state = 2 * sum(self.own[name].nbytes for name in self.varying)
-        if (
-            self._example.resident
-            and state < budget / _SMALLEST_COHORT
-            and self._program(batch_size)
-        ):
-            fit = min(budget // (state + self._footprint), LARGEST_COHORT[self._device.type])
-            self.cohort_size = fit if fit >= _SMALLEST_COHORT else 1
+        limits, self._usual_size = LIMITS[self._device.type], batch_size
+        weights = sum(self.own[name].nbytes for name in self.varying)
+        if weights <= limits.weights and self._program(batch_size):
+            fit = limits.cohort // (2 * weights + self._footprint)
+            self.cohort_size = min(fit, limits.clients)
 
     def gradients(
         self, state: Tensors, batch: Tensors, step: Step, streams: Streams
-    ) -> tuple[torch.Tensor, Gradients]:
-        """Each client's loss and gradients. Buffers in `state` are updated in place."""
-        clients = step.stop - step.first
-        worth_recording = clients > 1 or step.size == self._usual_size
-        if self.cohort_size > 1 and worth_recording and (program := self._program(step.size)):
-            return self._replay(program, state, batch, streams, step.first)
-        return self._one_by_one(state, batch, streams, step.first)
+    ) -> tuple[torch.Tensor, Tensors]:
+        """Each client's loss and gradients. Buffers in `state` are updated in place.
+
+        If `state` is `own`, the module's own tensors, nothing has an axis of clients.
+        """
+        if state is self.own:
+            streams.use(step.first)
+            loss, *gradients = self._step(batch)
+        elif program := self._program_for(step):
+            loss, *gradients = self._replay(program, state, batch, streams, step.first)
+        else:
+            loss, *gradients = self._one_by_one(state, batch, streams, step.first)
+        assert loss is not None
+        return loss, {k: g for k, g in zip(self.trained, gradients, strict=True) if g is not None}
+
+    def _program_for(self, step: Step) -> Program | None:
+        """One client's odd last batch is not worth a recording."""
+        worth_it = step.stop - step.first > 1 or step.size == self._usual_size
+        return self._program(step.size) if worth_it and self.cohort_size > 1 else None
 
     def _replay(
         self, program: Program, state: Tensors, batch: Tensors, streams: Streams, first: int
-    ) -> tuple[torch.Tensor, Gradients]:
-        clients = len(next(iter(state.values())))
+    ) -> Results:
+        clients = len(state[self.varying[0]])
         columns = [column.unflatten(0, (clients, -1)) for column in batch.values()]
-        loss, *gradients = program([*state.values(), *columns], streams, first)
-        assert loss is not None
-        return loss, gradients
+        return program([*state.values(), *columns], streams, first)
 
-    def _one_by_one(
-        self, state: Tensors, batch: Tensors, streams: Streams, first: int
-    ) -> tuple[torch.Tensor, Gradients]:
-        clients = len(next(iter(state.values())))
-        apart = state[self.varying[0]].data_ptr() != self.own[self.varying[0]].data_ptr()
-        results = []
+    def _one_by_one(self, state: Tensors, batch: Tensors, streams: Streams, first: int) -> Results:
+        clients, results = len(state[self.varying[0]]), []
+        own = [self.own[name] for name in state]
         for row in range(clients):
-            if apart:
-                for name, tensor in state.items():
-                    self.own[name].copy_(tensor[row])
+            torch._foreach_copy_(own, [tensor[row] for tensor in state.values()])
             streams.use(first + row)
             part = batch if clients == 1 else {k: t.chunk(clients)[row] for k, t in batch.items()}
             results.append(self._step(part))
-            for name in self._buffers if apart else ():
-                if name in state:
-                    state[name][row] = self.own[name]
-        loss, *gradients = (_stack(each) for each in zip(*results, strict=True))
-        assert loss is not None
-        return loss, gradients
+            for name in state.keys() & self._buffers:
+                state[name][row] = self.own[name]
+        return [_stack(each) for each in zip(*results, strict=True)]
 
-    def _step(self, batch: Tensors) -> list[torch.Tensor | None]:
+    def _step(self, batch: Tensors) -> Results:
         loss, gradients = self.objective.gradients(batch, self._wanted)
         if self._buffers:
             self.objective.network.reclaim({name: self.own[name] for name in self._buffers})
@@ -122,7 +137,7 @@ class Engine:
         rows = torch.arange(3 * size, device=self._device) % len(self._example)
         batch = self._example.take(rows[:size])
         inputs = [*(self.own[name] for name in self.varying), *batch.values()]
-        most = COHORT_BYTES[self._device.type] // _SMALLEST_COHORT
+        most = LIMITS[self._device.type].step
         start = {name: self.own[name].clone() for name in self.varying}
         tape = record(lambda: self._step(batch), inputs, self.objective.network.module, most)
         self._footprint = tape.footprint
@@ -134,23 +149,20 @@ class Engine:
 
         The weights are made up, so that a resumed run reaches the same answer.
         """
-        Streams([0], self._device).use(0)
+        self._streams().use(0)
         state = {name: torch.stack([tensor, tensor]) for name, tensor in start.items()}
         for name in self.trained:
             inputs = start[name][0].numel() if start[name].ndim > 1 else 0
             state[name].normal_(*((0, inputs**-0.5) if inputs else (0.2, 0.1)))
         copy = {name: tensor.clone() for name, tensor in state.items()}
-        loss, expected = self._one_by_one(
-            state, self._example.take(rows), Streams([1, 2], self._device), 0
-        )
-        found_loss, found = self._replay(
-            program, copy, self._example.take(rows), Streams([1, 2], self._device), 0
-        )
-        largest = max(float(g.abs().max()) for g in expected if g is not None)
-        pairs = zip(
-            [found_loss, *found, *copy.values()], [loss, *expected, *state.values()], strict=True
-        )
+        expected = self._one_by_one(state, self._example.take(rows), self._streams(), 0)
+        found = self._replay(program, copy, self._example.take(rows), self._streams(), 0)
+        largest = max(float(g.abs().max()) for g in expected[1:] if g is not None)
+        pairs = zip([*found, *copy.values()], [*expected, *state.values()], strict=True)
         return all(_close(one, other, 1e-5 * largest) for one, other in pairs)
+
+    def _streams(self) -> Streams:
+        return Streams([1, 2], self._device)
 
 
 def _close(found: torch.Tensor | None, expected: torch.Tensor | None, floor: float) -> bool:

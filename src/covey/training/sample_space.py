@@ -106,8 +106,7 @@ class SampleSpace:
         """The smaller problem, if this model has such a layer and it pays."""
         network, settings = objective.network, objective.settings
         largest = max(clients.values(), key=len)
-        plain = all(rows.resident for rows in clients.values()) and settings.optimizer == "sgd"
-        if not plain or list(largest.columns) != ["x", TARGET]:
+        if settings.optimizer != "sgd" or list(largest.columns) != ["x", TARGET]:
             return None
         width = largest.columns["x"][0].numel()
         repays = 2 * _ROUNDS_TO_REPAY * settings.epochs

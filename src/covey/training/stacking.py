@@ -4,7 +4,7 @@ An operation without a stacking rule runs client by client, which is always righ
 add speed.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -19,76 +19,87 @@ class Program:
 
     def __init__(self, tape: Tape) -> None:
         self._tape = tape
-        self._steps = [
-            (operation, None if operation.random else stacked(operation), _binder(operation))
-            for operation in tape.operations
-        ]
+        self._steps = [_Step(operation) for operation in tape.operations]
+        outputs = {slot.number for slot in tape.outputs if slot}
+        last_use = {number: step for step in self._steps for number in step.reads}
+        for number in last_use.keys() - outputs:
+            last_use[number].frees.append(number)
+        needed_stacked = outputs.union(
+            *(step.reads for step in self._steps if step.kernel or step.mutates)
+        )
+        for step in self._steps:
+            step.stacks = [number in needed_stacked for number in step.writes]
 
     def __call__(
         self, inputs: Sequence[torch.Tensor], streams: Streams, first: int
     ) -> list[torch.Tensor | None]:
         """Run the step for the clients from `first` on, whose stacked `inputs` these are."""
-        clients = len(inputs[0])
-        values: list[Any] = [*inputs, *[None] * (self._tape.slots - len(inputs))]
+        clients = range(first, first + len(inputs[0]))
+        # The one beyond the slots takes the results that are `None`.
+        values: list[Any] = [*inputs, *[None] * (self._tape.slots + 1 - len(inputs))]
         for number, constant in self._tape.constants.items():
-            values[number] = constant.expand(clients, *constant.shape)
-        for operation, kernel, bind in self._steps:
-            if kernel:
-                results = kernel(**bind(values))
-            else:
-                results = _one_by_one(
-                    operation, bind(values), streams, range(first, first + clients)
-                )
-            if isinstance(results, torch.Tensor):
-                results = (results,)
-            for slot, result in zip(operation.results, results, strict=True):
-                if slot:
-                    values[slot.number] = result
+            values[number] = constant.expand(len(clients), *constant.shape)
+        # Fused recurrent layers keep what their backward needs only while gradients are on.
+        with torch.enable_grad():
+            for step in self._steps:
+                if step.kernel:
+                    results = step.kernel(**step.bind(values))
+                else:
+                    results = step.one_by_one(values, streams, clients)
+                if isinstance(results, torch.Tensor):
+                    results = (results,)
+                for number, result in zip(step.writes, results, strict=True):
+                    values[number] = result
+                for number in step.frees:
+                    values[number] = None
         return [values[slot.number] if slot else None for slot in self._tape.outputs]
 
 
-def _binder(operation: Operation) -> Callable[[list[Any]], dict[str, Any]]:
-    """A function that fills the operation's arguments from the values of the slots."""
-    arguments = operation.arguments
-    single = [(key, it.number) for key, it in arguments.items() if isinstance(it, Slot)]
-    several = [
-        (key, it)
-        for key, it in arguments.items()
-        if isinstance(it, list | tuple) and any(isinstance(item, Slot) for item in it)
-    ]
+class _Step:
+    """One operation, ready to run on the values of the slots."""
 
-    def bind(values: list[Any]) -> dict[str, Any]:
-        bound = arguments.copy()
-        for key, number in single:
+    def __init__(self, operation: Operation) -> None:
+        self._operation, arguments = operation, operation.arguments
+        self._random = operation.random
+        self.kernel = None if self._random else stacked(operation)
+        self.mutates = operation.function._schema.is_mutable
+        self.reads = [slot.number for slot in operation.reads()]
+        self.writes = [slot.number if slot else -1 for slot in operation.results]
+        self.frees: list[int] = []
+        self.stacks: list[bool] = []
+        """For each result, whether to stack it. Between two loops it can stay a list."""
+        self._single = [(key, it.number) for key, it in arguments.items() if isinstance(it, Slot)]
+        self._several = [
+            (key, [slot.number if slot else None for slot in it])
+            for key, it in arguments.items()
+            if isinstance(it, list | tuple) and any(isinstance(item, Slot) for item in it)
+        ]
+
+    def bind(self, values: Any) -> dict[str, Any]:
+        """The operation's arguments, with the slots' values filled in."""
+        bound = self._operation.arguments.copy()
+        for key, number in self._single:
             bound[key] = values[number]
-        for key, slots in several:
-            bound[key] = [slot and values[slot.number] for slot in slots]
+        for key, numbers in self._several:
+            bound[key] = [None if number is None else values[number] for number in numbers]
         return bound
 
-    return bind
-
-
-def _one_by_one(
-    operation: Operation, arguments: dict[str, Any], streams: Streams, clients: range
-) -> list[torch.Tensor | None]:
-    function, random = operation.function._op, operation.random
-    if not random and not operation.reads():  # such as `zeros` or `arange`: the same for all
-        made = function(**arguments)
-        return [made.expand(len(clients), *made.shape).clone()]
-    columns: dict[str, Any] = {}
-    for key, value in arguments.items():
-        if isinstance(value, torch.Tensor):
-            columns[key] = value.unbind()
-        elif isinstance(value, list) and any(isinstance(item, torch.Tensor) for item in value):
-            columns[key] = [
-                [t if t is None else t[row] for t in value] for row in range(len(clients))
-            ]
-    results = []
-    for row, client in enumerate(clients):
-        if random:
-            streams.use(client)
-        result = function(**arguments | {key: column[row] for key, column in columns.items()})
-        results.append(result if isinstance(result, tuple | list) else (result,))
-    if operation.function._schema.is_mutable and len(operation.results) == 1:
-        return [arguments["out" if "out" in arguments else "self"]]
-    return [None if each[0] is None else torch.stack(each) for each in zip(*results, strict=True)]
+    def one_by_one(self, values: list[Any], streams: Streams, clients: range) -> list[Any]:
+        """Run the operation as it was recorded, for each client in turn."""
+        function, arguments = self._operation.function._op, self._operation.arguments
+        if not (self._random or self.reads):  # such as `zeros` or `arange`: the same for all
+            made = function(**arguments)
+            return [made.expand(len(clients), *made.shape).clone()]
+        columns = {number: list(values[number]) for number in self.reads}
+        results = []
+        for row, client in enumerate(clients):
+            if self._random:
+                streams.use(client)
+            result = function(**self.bind({n: column[row] for n, column in columns.items()}))
+            results.append(result if isinstance(result, tuple | list) else (result,))
+        if self.mutates and len(self.writes) == 1:
+            return [values[arguments["out" if "out" in arguments else "self"].number]]
+        return [
+            torch.stack(each) if stacks else each
+            for each, stacks in zip(zip(*results, strict=True), self.stacks, strict=True)
+        ]

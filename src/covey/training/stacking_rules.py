@@ -20,7 +20,7 @@ def _names(text: str) -> frozenset[str]:
 
 # Treat each element alone, though torch does not tag them as pointwise.
 _ELEMENTWISE = _names(
-    """_to_copy alias clone copy_ detach elu_backward empty_like fill_ full_like gelu_backward
+    """_to_copy alias clone copy_ elu_backward empty_like fill_ full_like gelu_backward
     hardsigmoid_backward hardswish hardswish_backward hardtanh_backward leaky_relu_backward
     lift_fresh masked_fill_ ones_like softplus_backward zero_ zeros_like"""
 )

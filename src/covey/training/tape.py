@@ -135,6 +135,10 @@ class _Recorder(TorchDispatchMode):
             self.footprint += sum(leaf.nbytes for leaf in leaves if leaf is not None)
         if self.footprint > self._most_bytes:
             raise Unrepeatable("it is large")
+        if func is aten.detach.default:  # autograd's own bookkeeping
+            self._slots[id(result)] = arguments["self"]
+            self.kept.append(result)
+            return result
         slots = [None if leaf is None else self._new_slot(leaf) for leaf in leaves]
         self.operations.append(Operation(func, arguments, slots))
         return result

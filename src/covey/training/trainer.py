@@ -9,11 +9,10 @@ import torch
 
 from covey.models.state import Tensors
 from covey.randomness import derive, generator, seeded_globals
-from covey.training import optimizers
 from covey.training.batches import Rows, batch_sizes, concatenate, schedule
 from covey.training.engine import Engine
 from covey.training.objective import Objective
-from covey.training.optimizers import Parameter
+from covey.training.optimizers import Optimizer
 from covey.training.sample_space import SampleSpace
 from covey.training.streams import Streams
 from covey.updates.drift import Drift
@@ -68,10 +67,11 @@ class Trainer:
         self._space: SampleSpace | None = None
         with torch.no_grad():
             self.engine.prepare()
-            if len(clients) > 1 and all(rows.resident for rows in clients.values()):
-                self.engine.consider_stacking(min(self._settings.batch_size, len(largest)))
-            if self.engine.cohort_size == 1 and not offsets:
+            resident = all(rows.resident for rows in clients.values())
+            if resident and not offsets:
                 self._space = SampleSpace.find(objective, clients, frozen)
+            if resident and len(clients) > 1 and not self._space:
+                self.engine.consider_stacking(min(self._settings.batch_size, len(largest)))
         if self._space:
             self._inner = Trainer(self._space.objective, self._space.clients, frozen, seed)
 
@@ -101,36 +101,26 @@ class Trainer:
             state = {k: engine.own[k].detach()[None].copy_(t) for k, t in state.items()}
         else:
             state = {k: t.clone(memory_format=torch.contiguous_format) for k, t in state.items()}
-        parameters = {name: self._parameter(name, state[name], job) for name in engine.trained}
+        values = {name: state[name] for name in engine.trained}
+        optimizer = Optimizer.start(self._settings, values, job.start, job.drift, job.local)
         seeds = [derive(self._seed, "dropout", *job.moment, name) for name in cohort]
         with seeded_globals(seeds[0]) if alone else nullcontext():
-            losses, steps = self._run(cohort, job, state, list(parameters.values()), seeds)
+            losses, steps = self._run(cohort, job, engine.own if alone else state, optimizer, seeds)
         return Trained(
             {name: tensor.clone() for name, tensor in state.items()} if alone else state,
             losses,
             {
-                name: p.gradient_sum / steps.view(-1, *[1] * (p.value.ndim - 1))
-                for name, p in parameters.items()
-                if p.gradient_sum is not None
+                k: t / steps.view(-1, *[1] * (t.ndim - 1))
+                for k, t in optimizer.gradient_sums.items()
             },
         )
-
-    def _parameter(self, name: str, value: torch.Tensor, job: Job) -> Parameter:
-        parameter = Parameter.start(value, self._settings)
-        if name not in job.local:
-            parameter.offset = job.drift.offset.get(name)
-            if job.drift.pull:
-                parameter.pull, parameter.anchor = job.drift.pull, job.start[name]
-            if job.drift.track:
-                parameter.gradient_sum = torch.zeros_like(value)
-        return parameter
 
     def _run(
         self,
         cohort: Sequence[str],
         job: Job,
         state: Tensors,
-        parameters: list[Parameter],
+        optimizer: Optimizer,
         seeds: list[int],
     ) -> tuple[Tensors, torch.Tensor]:
         """Take every step in place. Return the losses, and how many steps each client took."""
@@ -147,19 +137,19 @@ class Trainer:
         rows = concatenate([self._clients[name] for name in cohort])
         streams = Streams(seeds, network.device)
         first, total = torch.zeros(2, len(cohort), device=network.device).unbind()
-        views: dict[tuple[int, int], tuple[Tensors, list[Parameter], torch.Tensor]] = {}
+        views: dict[tuple[int, int], tuple[Tensors, Optimizer, torch.Tensor]] = {}
+        if state is self.engine.own:
+            views[0, 1] = state, optimizer.of(0), total
         for step in schedule(orders, sizes, network.device):
             a, b = step.first, step.stop
             if (a, b) not in views:
                 tensors = {name: tensor[a:b] for name, tensor in state.items()}
-                views[a, b] = tensors, [parameter.of(a, b) for parameter in parameters], total[a:b]
+                views[a, b] = tensors, optimizer.of(slice(a, b)), total[a:b]
             tensors, stepping, running = views[a, b]
             if not rows.resident:
                 streams.use(a)  # reading may augment
             loss, gradients = self.engine.gradients(tensors, rows.take(step.rows), step, streams)
-            for parameter, gradient in zip(stepping, gradients, strict=True):
-                if gradient is not None:
-                    optimizers.step(parameter, gradient, step.number, job.lr, settings)
+            stepping.step(gradients, step.number, job.lr)
             running.add_(loss, alpha=step.size)
             if step.number == 1:
                 first[a:b] = loss
