@@ -12,7 +12,7 @@ from . import CORES, Outcome, Weights
 
 def batches(x: Tensor, y: Tensor, size: int) -> Iterator[tuple[Tensor, Tensor]]:
     """One shuffled epoch. A DataLoader would fetch sample by sample and slow every peer."""
-    for rows in torch.randperm(len(x)).split(size):
+    for rows in torch.randperm(len(x), device=x.device).split(size):
         yield x.index_select(0, rows), y.index_select(0, rows)
 
 
