@@ -140,3 +140,10 @@ def test_a_partition_keeps_recordings_whole_and_the_test_set_the_same():
     assert tested == rows(load(settings)["site"])["test"]
     for data in dealt.values():
         assert set(np.bincount(np.array(rows(data)["train"]) // 10)) <= {0, 10}
+
+
+def test_folds_test_every_row_once():
+    splits = [{"kind": "recording", "folds": 3, "fold": fold} for fold in (1, 2, 3)]
+    tests = [rows(load({"split": split}, a=(ROWS, LABELS))["a"])["test"] for split in splits]
+    assert sorted(map(len, tests)) == [66, 67, 67]
+    assert sorted(row for test in tests for row in test) == list(range(200))

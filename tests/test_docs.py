@@ -3,11 +3,12 @@
 import re
 import tomllib
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
 import covey
-from covey.experiment.schema import Experiment, Signal
+from covey.experiment.schema import Experiment
 from covey.experiment.section import Section
 
 ROOT = Path(__file__).parents[1]
@@ -40,11 +41,14 @@ def test_reproductions_are_valid(file):
 
 
 def test_every_setting_is_in_the_reference():
-    top, *parts = re.split(r"\n## `\[(\w+)\]`", (ROOT / "docs/experiment-file.md").read_text("utf-8"))
-    documented = dict(zip(parts[::2], parts[1::2], strict=True))
-    for name, value in Experiment().model_copy(update={"signal": Signal()}):
-        keys = type(value).model_fields if isinstance(value, Section) else [name]
-        assert [key for key in keys if f"| `{key}` |" not in documented.get(name, top)] == []
+    manual = "\n## ".join(page.read_text("utf-8") for page in PAGES).split("\n## ")
+    for name, field in Experiment.model_fields.items():
+        kinds = get_args(field.annotation) or [field.annotation]
+        tables = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Section)]
+        start = f"`[{name}]`" if tables else "# The experiment file"
+        text = "".join(part for part in manual if part.startswith(start))
+        keys = tables[0].model_fields if tables else [name]
+        assert [key for key in keys if f"| `{key}` |" not in text] == [], name
 
 
 def test_links_lead_somewhere():

@@ -112,7 +112,10 @@ class Simulation:
             held_out = [split for split in ("validation", "test") if server.holders(split)]
             scored = [] if referee.verdict == DIVERGED else held_out or ["train"]
             tallies = {split: server.evaluate(last.model, split)[0] for split in scored}
-            folder.write_summary(summarise(experiment, problem, referee, ledger.records, tallies))
+            summary = summarise(experiment, problem, referee, ledger.records, tallies)
+            if scored and self._loaded.diagnose:
+                summary["diagnostics"] = self._loaded.diagnose(Network(network.module, problem))
+            folder.write_summary(summary)
             write_report(folder)
         if referee.verdict == DIVERGED:
             raise DivergedError(

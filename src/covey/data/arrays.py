@@ -13,7 +13,7 @@ from covey.data import splits
 from covey.data.patterns import is_stray
 from covey.data.samples import TEST, ClientData, Findings, Inputs, Samples, by_split
 from covey.errors import CoveyError, listing
-from covey.experiment.schema import Split
+from covey.experiment.data_settings import Split
 from covey.statistics.holdings import natural
 
 TARGET_KEYS = ("y", "label", "labels", "target", "targets")
@@ -174,6 +174,6 @@ def split_client(name: str, data: ClientData, split: Split, seed: int) -> Client
     first, unit = (replace(samples, recording=None) if split.kind == "random" else samples).units()
     labels = samples.labels()
     strata = [0] * len(first) if labels is None else labels[first].tolist()
-    side = splits.draw([f"{name}/{row}" for row in first], strata, seed, test, validation)
+    side = splits.draw([f"{name}/{row}" for row in first], strata, seed, split, testing=bool(test))
     drawn = by_split(samples, side[unit])
     return {key: value for key, value in kept.items() if key != "train"} | drawn

@@ -1,6 +1,6 @@
 """Gather every client's data for a simulation."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,8 @@ class Loaded:
     findings: Findings
     split: str
     """How the test set was chosen, in a sentence or two."""
+    diagnose: Callable[[Any], dict[str, Any]] | None = None
+    """Given the final `Network`, figures for the report that only a simulation can work out."""
 
 
 def load_clients(experiment: Experiment, given: Mapping[str, Any], threads: int) -> Loaded:
@@ -38,7 +40,8 @@ def load_clients(experiment: Experiment, given: Mapping[str, Any], threads: int)
         clients = recordings.read_clients(experiment, folder, findings, threads)
     else:
         whole = arrays.read_npz_clients(folder, findings) if folder and "train" not in given else {}
-        experiment, clients = _split_arrays(experiment, _add_given(whole, given))
+        findings.fields = {"client": sorted(_add_given(whole, given), key=natural)}
+        experiment, clients = _split_arrays(experiment, whole)
     _check_splits(experiment, clients)
     if experiment.partition.kind != "field":
         clients = partition(clients, experiment.partition, experiment.seed)
@@ -139,7 +142,7 @@ def _check_splits(experiment: Experiment, clients: dict[str, ClientData]) -> Non
 
 def _describe_split(experiment: Experiment, clients: dict[str, ClientData]) -> str:
     split = experiment.split
-    share = f"{split.test * 100:g}%"
+    share = f"fold {split.fold} of {split.folds}" if split.folds else f"{split.test * 100:g}%"
     grouped = all(it.recording is not None for data in clients.values() for it in data.values())
     if not any("test" in data for data in clients.values()):
         return "No test data was set aside, so this run cannot say how the model does on new data."

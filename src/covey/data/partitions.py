@@ -4,7 +4,7 @@ import numpy as np
 
 from covey.data.samples import ClientData, Samples, join
 from covey.errors import CoveyError
-from covey.experiment.schema import Partition
+from covey.experiment.data_settings import Partition
 from covey.randomness import generator
 from covey.statistics.holdings import SPLITS
 

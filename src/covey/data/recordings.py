@@ -12,7 +12,8 @@ from covey.data.patterns import Pattern, Source, check_spelling, find
 from covey.data.samples import TEST, TRAIN, VALIDATION, ClientData, Findings, Samples, by_split
 from covey.data.windows import Preparer, Windows
 from covey.errors import CoveyError, UnreadableError, listing, suggestion
-from covey.experiment.schema import Experiment, Signal, Split
+from covey.experiment.data_settings import Signal, Split
+from covey.experiment.schema import Experiment
 
 
 @dataclass
@@ -54,6 +55,7 @@ def read_clients(
     """Read, window and split every recording, and hand each to its client."""
     split, client_fields = experiment.split, experiment.data.client or []
     sources = find(folder, Pattern(experiment.data.pattern or ""), findings)
+    findings.fields = splits.values([source.fields for source in sources])
     if sources and split.kind == "holdout":
         splits.check_holdout([source.fields for source in sources], split)
     check_spelling(sources, [*client_fields, *(split.holdout or ())])
@@ -113,7 +115,7 @@ def _assign(entries: list[_Entry], split: Split, seed: int) -> None:
         rows = [(entry.source, row) for entry in entries for row in range(len(entry.side))]
         names = [f"{source.name}/{row}" for source, row in rows]
         labels = [source.fields["label"] for source, _ in rows]
-        sides = splits.draw(names, labels, seed, split.test, validation)
+        sides = splits.draw(names, labels, seed, split, testing=True)
         ends = np.cumsum([len(entry.side) for entry in entries])
         for entry, side in zip(entries, np.split(sides, ends[:-1]), strict=True):
             entry.side = side
@@ -126,15 +128,16 @@ def _assign(entries: list[_Entry], split: Split, seed: int) -> None:
         if any(entry.side[0] == VALIDATION for entry in entries):
             return
         free = [entry for entry in entries if entry.side[0] == TRAIN]
-        _draw_whole(free, seed, split.test if split.kind == "recording" else 0.0, validation)
+        _draw_whole(free, seed, split)
 
 
-def _draw_whole(entries: list[_Entry], seed: int, test: float, validation: float) -> None:
+def _draw_whole(entries: list[_Entry], seed: int, split: Split) -> None:
     """Draw sides for whole recordings. Copies of one file go together."""
     originals = {entry.windows.digest: entry.source for entry in reversed(entries)}
     names = [source.name for source in originals.values()]
     labels = [source.fields["label"] for source in originals.values()]
-    sides = dict(zip(originals, splits.draw(names, labels, seed, test, validation), strict=True))
+    drawn = splits.draw(names, labels, seed, split, testing=split.kind == "recording")
+    sides = dict(zip(originals, drawn, strict=True))
     for entry in entries:
         entry.side[:] = sides[entry.windows.digest]
 

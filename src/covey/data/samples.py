@@ -168,3 +168,5 @@ class Findings:
     """Recordings that were used in part."""
     ignored: dict[str, str] = field(default_factory=dict)
     """Files that are not data."""
+    fields: dict[str, list[str]] = field(default_factory=dict)
+    """The values of each field that a holdout can name."""

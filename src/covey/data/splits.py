@@ -6,7 +6,7 @@ import numpy as np
 
 from covey.data.samples import TEST, TRAIN, VALIDATION
 from covey.errors import CoveyError, suggestion
-from covey.experiment.schema import Split
+from covey.experiment.data_settings import Split
 from covey.randomness import derive
 from covey.statistics.holdings import natural
 
@@ -20,23 +20,25 @@ _SPELLINGS = {
 
 
 def draw(
-    names: Sequence[str], labels: Sequence[object], seed: int, test: float, validation: float
+    names: Sequence[str], labels: Sequence[object], seed: int, split: Split, testing: bool
 ) -> np.ndarray:
     """Give each named unit a side, with every label shared out in the same proportions.
 
-    The test units do not depend on the validation share.
+    The test units, drawn only if `testing`, do not depend on the validation share.
     """
     side = np.full(len(names), TRAIN)
-    for code, purpose, share in (
-        (TEST, "test", test),
-        (VALIDATION, "validation", validation / (1 - test)),
-    ):
+    test = (1 / split.folds if split.folds else split.test) * testing
+    validation = (split.validation or 0) / (1 - test)
+    for code, purpose, share in ((TEST, "test", test), (VALIDATION, "validation", validation)):
         if share and len(free := np.flatnonzero(side == TRAIN).tolist()):
             rank = {label: derive(seed, purpose, str(label)) for label in set(labels)}
             free.sort(key=lambda unit: (rank[labels[unit]], derive(seed, purpose, names[unit])))
             # Every (1 / share)-th unit of the list, from a random start.
-            start = derive(seed, purpose, "offset", names[free[0]]) / 2**63
-            taken = np.diff(np.floor(start + share * np.arange(len(free) + 1))) > 0
+            start = derive(seed, purpose, "offset", names[free[0]])
+            if code == TEST and split.folds:
+                taken = (np.arange(len(free)) + start % split.folds) % split.folds + 1 == split.fold
+            else:
+                taken = np.diff(np.floor(start / 2**63 + share * np.arange(len(free) + 1))) > 0
             side[np.array(free)[taken]] = code
     return side
 
@@ -60,6 +62,12 @@ def held_out(fields: Sequence[Mapping[str, str]], split: Split) -> np.ndarray:
         [[unit[key] in values for key, values in (split.holdout or {}).items()] for unit in fields]
     )
     return np.where(matches.all(axis=1), TEST, np.where(matches.any(axis=1), LEFT_OUT, TRAIN))
+
+
+def values(fields: Sequence[Mapping[str, str]]) -> dict[str, list[str]]:
+    """The values that each field takes."""
+    keys = fields[0] if fields else ()
+    return {key: sorted({unit[key] for unit in fields}, key=natural) for key in keys}
 
 
 def check_holdout(fields: Sequence[Mapping[str, str]], split: Split) -> None:

@@ -11,8 +11,8 @@ from covey.data.cache import Cache
 from covey.data.readers import READERS, Reader
 from covey.data.recording import Recording
 from covey.errors import CoveyError, UnreadableError
+from covey.experiment.data_settings import Data, Signal
 from covey.experiment.plugins import describe, load_function, source_digest
-from covey.experiment.schema import Data, Signal
 from covey.signal.filters import rolling_mean
 from covey.signal.motion import motion_windows
 from covey.signal.resample import interpolate, stretches

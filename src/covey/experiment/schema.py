@@ -3,104 +3,11 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
+from covey.experiment.data_settings import DataSettings
 from covey.experiment.section import BadKey, Only, Section
-
-
-def _as_texts(value: Any) -> Any:
-    values = value if isinstance(value, list | tuple) else [value]
-    return [str(item) if isinstance(item, int) else item for item in values]
-
-
-Texts = Annotated[list[str], BeforeValidator(_as_texts)]
-Positive = Annotated[float, Field(gt=0)]
-NonNegative = Annotated[float, Field(ge=0)]
-Count = Annotated[int, Field(ge=1)]
-Share = Annotated[float, Field(ge=0, lt=1)]
-
-_RECORDINGS = Only("format", "intel5300", "custom")
-
-
-class Data(Section):
-    """Where the files are, and what their paths mean."""
-
-    format: Literal["npz", "intel5300", "custom"] = "npz"
-    path: Path | None = None
-    reader: Annotated[str | None, Only("format", "custom")] = None
-    pattern: Annotated[str | None, _RECORDINGS] = None
-    client: Annotated[Texts | None, _RECORDINGS] = None
-    cache: Annotated[bool, _RECORDINGS] = True
-
-    @property
-    def recordings(self) -> bool:
-        """Whether the files are raw recordings, as against ready samples."""
-        return self.format != "npz"
-
-    @model_validator(mode="after")
-    def _complete(self) -> Self:
-        if self.recordings and not self.pattern:
-            raise BadKey("pattern", 'is needed, such as "{room}/{label}/{person}_{trial}.dat".')
-        if self.format == "custom" and not self.reader:
-            raise BadKey("reader", 'is needed, such as "readers.py:read".')
-        return self
-
-
-class Signal(Section):
-    """How a recording becomes windows. Times are in seconds."""
-
-    rate: Annotated[float, Field(gt=0, le=100_000)] = 20.0
-    max_gap: Annotated[float, Field(gt=0, le=86_400)] = 1.0
-    rolling_mean: NonNegative = 0.0
-    features: Literal["motion", "amplitude"] = "motion"
-    window: Positive = 2.0
-    step: Positive | None = None
-
-    @model_validator(mode="after")
-    def _on_the_clock(self) -> Self:
-        for key, least in (("window", 1), ("step", 1), ("rolling_mean", 2)):
-            if (seconds := getattr(self, key)) and round(seconds * self.rate) < least:
-                raise BadKey(key, f"must be at least {least / self.rate:g} s at this rate.")
-        return self
-
-
-class Scaling(Section):
-    """Scaling, fitted on statistics of the clients' training data."""
-
-    inputs: Literal["none", "standard", "minmax"] = "none"
-    per: Annotated[Literal["channel", "feature", "all"], Only("inputs", "standard", "minmax")] = (
-        "channel"
-    )
-    target: Literal["none", "standard", "minmax"] = "none"
-
-
-class Split(Section):
-    """How test and validation data are set aside."""
-
-    kind: Literal["recording", "time", "holdout", "given", "random", "none"] | None = None
-    test: Annotated[Share, Only("kind", None, "recording", "time", "random")] = 0.2
-    validation: Share | None = None
-    holdout: Annotated[dict[str, Texts] | None, Only("kind", None, "holdout")] = None
-
-    @model_validator(mode="after")
-    def _sound(self) -> Self:
-        if self.kind == "holdout" and not (self.holdout and all(self.holdout.values())):
-            raise BadKey("holdout", 'is needed, such as { room = "bedroom" }.')
-        if self.kind == "none" and self.validation:
-            raise BadKey("validation", "has no effect when kind is 'none'.")
-        if "test" not in self.idle(dict(self)) and self.test + (self.validation or 0) >= 1:
-            raise BadKey("test", "plus validation leaves nothing to train on.")
-        return self
-
-
-class Partition(Section):
-    """Who holds which data. Every kind but `field` pools the data, so it is for simulation."""
-
-    kind: Literal["field", "iid", "dirichlet", "classes"] = "field"
-    clients: Annotated[Count, Only("kind", "iid", "dirichlet", "classes")] = 10
-    alpha: Annotated[Positive, Only("kind", "dirichlet")] = 0.5
-    min_size: Annotated[Count, Only("kind", "dirichlet")] = 2
-    classes: Annotated[Count, Only("kind", "classes")] = 2
+from covey.experiment.values import Count, NonNegative, Positive, Share, Texts
 
 
 class Model(Section):
@@ -198,18 +105,13 @@ class Fleet(Section):
     workers: Annotated[int, Field(ge=1, le=1024)] | None = None
 
 
-class Experiment(Section):
+class Experiment(DataSettings):
     """A whole experiment. A setting left at `None` is resolved from the data when a run starts."""
 
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
     rounds: Count = 20
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
     note: str | None = None
-    data: Data = Data()
-    signal: Signal | None = None
-    scaling: Scaling = Scaling()
-    split: Split = Split()
-    partition: Partition = Partition()
     model: Model = Model()
     training: Training = Training()
     strategy: Strategy = Strategy()
@@ -223,12 +125,6 @@ class Experiment(Section):
             if isinstance(field.default, Section) and key in type(field.default).model_fields:
                 return f"Did you mean '{name}.{key}'?"
         return super()._hint(key)
-
-    @model_validator(mode="after")
-    def _signal_needs_recordings(self) -> Self:
-        if self.signal and not self.data.recordings:
-            raise BadKey("signal", "has no effect on ready samples, only on recordings.")
-        return self
 
     def with_(self, section: str, **values: Any) -> Self:
         """A copy in which these keys of one section have these values."""

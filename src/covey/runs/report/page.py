@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 import tomli_w
-from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from covey.experiment.schema import Experiment
 from covey.runs import wording
 from covey.runs.folder import Facts, RunFolder
+from covey.runs.report import safeguards
 from covey.runs.report.charts import Series, lines
+from covey.runs.report.templates import render
 from covey.statistics.holdings import SPLITS, class_counts
 from covey.statistics.scores import per_class
 
@@ -26,21 +27,8 @@ def write_report(folder: RunFolder) -> Path:
     records, summary = folder.records(), folder.summary()
     scores = summary["scores"] if summary else {}
     split = next((name for name in reversed(SPLITS) if name in scores), None)
-    environment = Environment(
-        loader=PackageLoader("covey.runs.report", "."),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters |= {
-        "size": wording.size,
-        "duration": wording.duration,
-        "score": wording.score,
-        "metric": wording.metric,
-        "count": "{:,}".format,
-    }
-    page = environment.get_template("report.html").render(
+    page = render(
+        "report.html",
         name=folder.path.resolve().name,
         experiment=experiment,
         settings=tomli_w.dumps(_without_folders(experiment)),
@@ -57,6 +45,7 @@ def write_report(folder: RunFolder) -> Path:
         times=records
         and lines({"": [(r["round"], r["seconds"]) for r in records]}, from_zero=True),
         rejected=[(r["round"], *item) for r in records for item in r.get("rejected", {}).items()],
+        safeguards=safeguards.sections(folder),
         most_rows=MOST_ROWS,
         most_columns=MOST_COLUMNS,
     )

@@ -1,0 +1,112 @@
+"""The settings that turn files into each client's samples."""
+
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from covey.experiment.section import BadKey, Only, Section
+from covey.experiment.values import Count, NonNegative, Positive, Share, Texts
+
+_RECORDINGS = Only("format", "intel5300", "custom")
+
+
+class Data(Section):
+    """Where the files are, and what their paths mean."""
+
+    format: Literal["npz", "intel5300", "custom"] = "npz"
+    path: Path | None = None
+    reader: Annotated[str | None, Only("format", "custom")] = None
+    pattern: Annotated[str | None, _RECORDINGS] = None
+    client: Annotated[Texts | None, _RECORDINGS] = None
+    cache: Annotated[bool, _RECORDINGS] = True
+
+    @property
+    def recordings(self) -> bool:
+        """Whether the files are raw recordings, as against ready samples."""
+        return self.format != "npz"
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.recordings and not self.pattern:
+            raise BadKey("pattern", 'is needed, such as "{room}/{label}/{person}_{trial}.dat".')
+        if self.format == "custom" and not self.reader:
+            raise BadKey("reader", 'is needed, such as "readers.py:read".')
+        return self
+
+
+class Signal(Section):
+    """How a recording becomes windows. Times are in seconds."""
+
+    rate: Annotated[float, Field(gt=0, le=100_000)] = 20.0
+    max_gap: Annotated[float, Field(gt=0, le=86_400)] = 1.0
+    rolling_mean: NonNegative = 0.0
+    features: Literal["motion", "amplitude"] = "motion"
+    window: Positive = 2.0
+    step: Positive | None = None
+
+    @model_validator(mode="after")
+    def _on_the_clock(self) -> Self:
+        for key, least in (("window", 1), ("step", 1), ("rolling_mean", 2)):
+            if (seconds := getattr(self, key)) and round(seconds * self.rate) < least:
+                raise BadKey(key, f"must be at least {least / self.rate:g} s at this rate.")
+        return self
+
+
+class Scaling(Section):
+    """Scaling, fitted on statistics of the clients' training data."""
+
+    inputs: Literal["none", "standard", "minmax"] = "none"
+    per: Annotated[Literal["channel", "feature", "all"], Only("inputs", "standard", "minmax")] = (
+        "channel"
+    )
+    target: Literal["none", "standard", "minmax"] = "none"
+
+
+class Split(Section):
+    """How test and validation data are set aside."""
+
+    kind: Literal["recording", "time", "holdout", "given", "random", "none"] | None = None
+    test: Annotated[Share, Only("kind", None, "recording", "time", "random")] = 0.2
+    validation: Share | None = None
+    folds: Annotated[Count | None, Field(ge=2), Only("kind", None, "recording", "random")] = None
+    fold: Annotated[Count | None, Only("kind", None, "recording", "random")] = None
+    holdout: Annotated[dict[str, Texts] | None, Only("kind", None, "holdout")] = None
+
+    @model_validator(mode="after")
+    def _sound(self) -> Self:
+        if self.kind == "holdout" and not (self.holdout and all(self.holdout.values())):
+            raise BadKey("holdout", 'is needed, such as { room = "bedroom" }.')
+        if bool(self.folds) != bool(self.fold) or (self.fold or 0) > (self.folds or 0):
+            raise BadKey("fold", "must be one of 1 to folds, and both are needed.")
+        if self.kind == "none" and self.validation:
+            raise BadKey("validation", "has no effect when kind is 'none'.")
+        if "test" not in self.idle(dict(self)) and self.test + (self.validation or 0) >= 1:
+            raise BadKey("test", "plus validation leaves nothing to train on.")
+        return self
+
+
+class Partition(Section):
+    """Who holds which data. Every kind but `field` pools the data, so it is for simulation."""
+
+    kind: Literal["field", "iid", "dirichlet", "classes"] = "field"
+    clients: Annotated[Count, Only("kind", "iid", "dirichlet", "classes")] = 10
+    alpha: Annotated[Positive, Only("kind", "dirichlet")] = 0.5
+    min_size: Annotated[Count, Only("kind", "dirichlet")] = 2
+    classes: Annotated[Count, Only("kind", "classes")] = 2
+
+
+class DataSettings(Section):
+    """The tables of an experiment that concern its data."""
+
+    data: Data = Data()
+    signal: Signal | None = None
+    scaling: Scaling = Scaling()
+    split: Split = Split()
+    partition: Partition = Partition()
+
+    @model_validator(mode="after")
+    def _signal_needs_recordings(self) -> Self:
+        if self.signal and not self.data.recordings:
+            raise BadKey("signal", "has no effect on ready samples, only on recordings.")
+        return self

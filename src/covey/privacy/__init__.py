@@ -1,0 +1,1 @@
+"""Differential privacy: the accounting, and the secret behind the noise."""
