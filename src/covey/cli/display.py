@@ -99,6 +99,8 @@ def show_result(result: Result) -> None:
         say(f"{', '.join(scores)} ({summary['model']} model, pooled over {over})", "bold")
     if summary["optimistic"] or not test:
         say(result.facts.split, "yellow")
+    for notice in summary.get("notices", []):
+        say(notice, "yellow")
     if result.experiment.note:
         say(result.experiment.note, "yellow")
     say(f"Report: {short(result.report)}")

@@ -8,6 +8,8 @@ from pydantic import Field, model_validator
 from covey.experiment.section import BadKey, Only, Section
 from covey.experiment.values import Count, NonNegative, Positive, Share, Texts
 
+Range = tuple[float, float]
+
 _RECORDINGS = Only("format", "intel5300", "custom")
 
 
@@ -61,6 +63,17 @@ class Scaling(Section):
         "channel"
     )
     target: Literal["none", "standard", "minmax"] = "none"
+    bounds: Annotated[Range | list[Range] | None, Only("inputs", "minmax")] = None
+    """A public range for the inputs, or one for each channel, in place of the fitted ones."""
+    target_bounds: Annotated[Range | None, Only("target", "minmax")] = None
+
+    @model_validator(mode="after")
+    def _rising(self) -> Self:
+        each = self.bounds if isinstance(self.bounds, list) else [self.bounds]
+        for key, ranges in (("bounds", each), ("target_bounds", [self.target_bounds])):
+            if not ranges or any(it and it[0] >= it[1] for it in ranges):
+                raise BadKey(key, "must be [low, high], with low below high.")
+        return self
 
 
 class Split(Section):
