@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     import numpy as np
     from torch import nn
 
-    from covey.inference.predictor import Prediction, Predictor
+    from covey.inference.prediction import Prediction
+    from covey.inference.predictor import Predictor
     from covey.models.building import ModelSource
     from covey.models.state import Tensors
 
@@ -69,8 +70,8 @@ class Result:
         return self._predictor.network.module
 
     def predict(self, x: Any) -> np.ndarray:
-        """Classes or values for unscaled samples: an array, or a dict of arrays."""
-        return self._predictor.labels(self._predictor.outputs(x))
+        """Classes or values for unscaled samples: an array, a dict of arrays, or a data frame."""
+        return self._predictor.values(x)
 
     @cached_property
     def _predictor(self) -> Predictor:
@@ -87,7 +88,8 @@ def predict(
     model: ModelSource | None = None,
     client: str | None = None,
 ) -> list[Prediction]:
-    """Predict on raw files: once for a recording, or for each window; for each row of a `.npz`.
+    """Predict on raw files: once for a recording, or for each window; for each row of a `.npz`
+    or a plain table; for each future row of a table of loads.
 
     Args:
         model: The module or factory, if the run was given one from Python.
@@ -100,7 +102,12 @@ def predict(
         run = run.path
     predictor = Predictor(run, model, client)
     paths = [files] if isinstance(files, str | os.PathLike) else files
-    return [prediction for path in paths for prediction in predictor.file(path, windows)]
+    predictions: list[Prediction] = []
+    for found in predictor.files(paths, windows):
+        if isinstance(found, CoveyError):
+            raise found
+        predictions += found
+    return predictions
 
 
 def report(run: FilePath) -> Path:

@@ -6,7 +6,7 @@ import logging
 import re
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from rich import box, progress
 from rich.console import Console
@@ -93,10 +93,14 @@ def show_result(result: Result) -> None:
         scores = [
             f"{wording.metric(k)} {wording.score(v)}"
             for k, v in result.metrics.items()
-            if k != "loss"
+            if k not in ["loss", *wording.misleading(summary, "test")]
         ]
         over = f"{test['count']:,} test {wording.unit(result.experiment)}"
         say(f"{', '.join(scores)} ({summary['model']} model, pooled over {over})", "bold")
+    if line := _beside_last_week(summary):
+        say(line)
+    if caveat := wording.stand_in(result.experiment):
+        say(caveat, "yellow")
     if summary["optimistic"] or not test:
         say(result.facts.split, "yellow")
     for notice in summary.get("notices", []):
@@ -104,6 +108,16 @@ def show_result(result: Result) -> None:
     if result.experiment.note:
         say(result.experiment.note, "yellow")
     say(f"Report: {short(result.report)}")
+
+
+def _beside_last_week(summary: dict[str, Any]) -> str:
+    test, parts = summary.get("forecast", {}).get("test", {}), []
+    if naive := test.get("compared", {}).get("last_week"):
+        key = next(k for k in ("wape" if test["zero_loads"] else "mape", "mae") if k in naive)
+        parts.append(f"The same hour last week: {wording.metric(key)} {wording.score(naive[key])}.")
+    if "coverage" in test:
+        parts.append(f"The 80% band holds {test['coverage']:.0%} of the test loads.")
+    return " ".join(parts)
 
 
 def show_inspection(found: Inspection) -> None:
@@ -121,7 +135,11 @@ def show_inspection(found: Inspection) -> None:
         cells = [f"{r:,} ({s:,})" if r else f"{s:,}" for r, s in zip(whole, samples, strict=True)]
         table.add_row(_printable(name), *cells)
     console.print(table)
-    if found.classes is None:
+    if (forecast := found.experiment.forecast) is not None:
+        known = listing(forecast.known) or "only the calendar"
+        say(f"A forecast {forecast.horizon} hours ahead. Known ahead: {known}.")
+        say(f"One reading feeds up to {found.experiment.records_per_reading:,} samples.")
+    elif found.classes is None:
         say(f"Regression: the target is {first.target}.")
     else:
         table = _table(f"{len(found.classes)} classes, in {noun}", "Class")
@@ -129,6 +147,8 @@ def show_inspection(found: Inspection) -> None:
         for label, *numbers in zip(found.classes, *counts, strict=True):
             table.add_row(_printable(str(label)), *(f"{number:,}" for number in numbers))
         console.print(table)
+    for note in findings.notes:
+        say(note)
     say(found.split)
     for title, files, most in (
         ("Skipped", findings.skipped, None),

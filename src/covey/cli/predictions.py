@@ -2,6 +2,7 @@
 
 import csv
 import sys
+from itertools import chain, islice
 
 from covey.errors import UnreadableError
 from covey.inference.predictor import Predictor
@@ -9,24 +10,33 @@ from covey.inference.predictor import Predictor
 
 def print_predictions(predictor: Predictor, files: list[str], windows: bool) -> bool:
     """Write the rows to standard output, and name each bad file. Return whether all were usable."""
-    problem = predictor.network.problem
-    columns = ["file", "prediction"]
-    columns += ["confidence"] if problem.classes and not problem.target.shape else []
-    columns += ["start", "end"] if windows else [] if predictor.experiment.signal else ["row"]
+    results = predictor.files(files, windows)
+    first = list(islice(results, 1))  # a refused option should leave no header behind
+    columns = _columns(predictor, windows)
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(columns)
     usable = True
-    for file in files:
-        try:
-            predictions = predictor.file(file, windows)
-        except UnreadableError as error:
-            print(f"Error: {error}", file=sys.stderr)
+    for found in chain(first, results):
+        if isinstance(found, UnreadableError):
+            print(f"Error: {found}", file=sys.stderr)
             usable = False
             continue
-        if fault := predictions[0].fault:
-            print(f"Note: {file} is damaged: {fault}.", file=sys.stderr)
-        writer.writerows([_cell(getattr(each, key)) for key in columns] for each in predictions)
+        if fault := found[0].fault:
+            lead = " is damaged" if predictor.experiment.signal else ""
+            print(f"Note: {found[0].file}{lead}: {fault}.", file=sys.stderr)
+        writer.writerows([_cell(getattr(each, key)) for key in columns] for each in found)
     return usable
+
+
+def _columns(predictor: Predictor, windows: bool) -> list[str]:
+    if predictor.experiment.forecast:
+        return ["file", "meter", "time", "prediction", "low", "high"]
+    problem = predictor.network.problem
+    columns = ["file", "prediction"]
+    columns += ["confidence"] if problem.classes and not problem.target.shape else []
+    return columns + (
+        ["start", "end"] if windows else [] if predictor.experiment.signal else ["row"]
+    )
 
 
 def _cell(value: object) -> object:

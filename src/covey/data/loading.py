@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from covey.data import arrays, recordings, splits
@@ -28,14 +29,21 @@ class Loaded:
 def load_clients(experiment: Experiment, given: Mapping[str, Any], threads: int) -> Loaded:
     """Read the experiment's files, or take the samples `given` from Python by split."""
     findings, folder = Findings(), experiment.data.path
-    if given and experiment.data.recordings:
+    if given and experiment.data.format != "npz":
         raise CoveyError(f"data.format is {experiment.data.format!r}, so data must be a folder.")
     if "train" not in given and folder is None:
         raise CoveyError("Say where the data is, with --data PATH or data.path.")
     if experiment.split.holdout:
         experiment = experiment.fill("split", kind="holdout")
 
-    if folder and experiment.data.recordings:
+    if experiment.data.format == "table":
+        from covey.data.tables import forecasting, plain
+
+        kind = forecasting if experiment.series else plain
+        experiment, clients = kind.read_clients(
+            _with_validation(kind.resolve(experiment)), findings
+        )
+    elif folder and experiment.data.recordings:
         experiment = _with_validation(recordings.resolve(experiment))
         clients = recordings.read_clients(experiment, folder, findings, threads)
     else:
@@ -46,7 +54,13 @@ def load_clients(experiment: Experiment, given: Mapping[str, Any], threads: int)
     if experiment.partition.kind != "field":
         clients = partition(clients, experiment.partition, experiment.seed)
     clients = {name: clients[name] for name in sorted(clients, key=natural)}
-    return Loaded(experiment, clients, findings, _describe_split(experiment, clients))
+    diagnose = None
+    if experiment.forecast:
+        from covey.data.tables import diagnostics
+
+        # A copy, since the fleet empties the mapping as it hands clients to its workers.
+        diagnose = partial(diagnostics.diagnose, experiment, dict(clients))
+    return Loaded(experiment, clients, findings, _describe_split(experiment, clients), diagnose)
 
 
 def _with_validation(experiment: Experiment) -> Experiment:
@@ -154,12 +168,14 @@ def _describe_split(experiment: Experiment, clients: dict[str, ClientData]) -> s
                 "for a new one."
             )
         case "recording":
+            cure = "set columns.recording" if experiment.columns else "add a `recording` array"
             return (
                 f"Each client set aside {share} of its rows, each taken as a recording of its own. "
-                "If rows overlap or share a source, this is optimistic: add a `recording` array."
+                f"If rows overlap or share a source, this is optimistic: {cure}."
             )
         case "time":
-            series = "recording" if experiment.data.recordings else "client's rows"
+            rows = "client's readings" if experiment.series else "client's rows"
+            series = "recording" if experiment.data.recordings else rows
             return f"The last {share} of each {series} was set aside, and training saw none of it."
         case "holdout":
             held = [f"{key} is {' or '.join(it)}" for key, it in (split.holdout or {}).items()]

@@ -3,7 +3,7 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -69,8 +69,15 @@ def find(folder: Path, pattern: Pattern, findings: Findings) -> list[Source]:
     """The files that match, in a fixed order. All others are noted in `findings`."""
     if not folder.is_dir():
         raise CoveyError(f"data.path: {folder} is not a folder. Name the folder of recordings.")
+    return matching(_walk(folder, set()), folder, pattern, findings)
+
+
+def matching(
+    paths: Iterable[Path], folder: Path, pattern: Pattern, findings: Findings
+) -> list[Source]:
+    """The same, among given files of a folder."""
     sources = []
-    for path in _walk(folder, set()):
+    for path in paths:
         name = _plain(path.relative_to(folder).as_posix())
         match pattern.readings(name):
             case []:

@@ -40,11 +40,13 @@ class Samples:
     Attributes:
         x: Inputs by name. A plain array has the name `x`.
         recording: For each row, a number shared by the rows of one recording, if that is known.
+        loads: In a forecast, each row's `LOADS`, which turn the model's output into a load.
     """
 
     x: Inputs | OnDemand
     y: np.ndarray
     recording: np.ndarray | None = None
+    loads: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -60,7 +62,8 @@ class Samples:
         if len(rows) == len(self):
             return self
         x = self.inputs(rows) if isinstance(self.x, dict) else self.x.select(rows)
-        return Samples(x, self.y[rows], None if self.recording is None else self.recording[rows])
+        extras = (None if it is None else it[rows] for it in (self.recording, self.loads))
+        return Samples(x, self.y[rows], *extras)
 
     def units(self) -> tuple[np.ndarray, np.ndarray]:
         """What must stay whole, recordings or else rows: each one's first row, and each row's."""
@@ -102,6 +105,8 @@ def join(parts: Sequence[Samples]) -> Samples:
         else {key: np.concatenate([inputs[key] for inputs in held]) for key in held[0]}
     )
     joined = Samples(x, np.concatenate([part.y for part in parts]))
+    if loads := [part.loads for part in parts if part.loads is not None]:
+        joined = replace(joined, loads=np.concatenate(loads))
     if all(part.recording is None for part in parts):
         return joined
     units = [part.units()[1] for part in parts]
@@ -147,6 +152,8 @@ def _digest(data: ClientData) -> str:
     digest = xxh3_128()
     for split, samples in data.items():
         arrays = {"y": samples.y, "recording": samples.units()[1]}
+        if samples.loads is not None:
+            arrays["loads"] = samples.loads
         if isinstance(samples.x, dict):
             arrays |= samples.x
         else:
@@ -170,3 +177,5 @@ class Findings:
     """Files that are not data."""
     fields: dict[str, list[str]] = field(default_factory=dict)
     """The values of each field that a holdout can name."""
+    notes: list[str] = field(default_factory=list)
+    """How tables were understood, in sentences."""

@@ -6,27 +6,34 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from covey.experiment.section import BadKey, Only, Section
+from covey.experiment.table_settings import Columns, Forecast, Range, Series, plain_name
 from covey.experiment.values import Count, NonNegative, Positive, Share, Texts
 
-Range = tuple[float, float]
-
 _RECORDINGS = Only("format", "intel5300", "custom")
+_PATTERNED = Only("format", "intel5300", "custom", "table")
+_TABLES = Only("format", "table")
 
 
 class Data(Section):
     """Where the files are, and what their paths mean."""
 
-    format: Literal["npz", "intel5300", "custom"] = "npz"
+    format: Literal["npz", "intel5300", "custom", "table"] = "npz"
     path: Path | None = None
     reader: Annotated[str | None, Only("format", "custom")] = None
-    pattern: Annotated[str | None, _RECORDINGS] = None
-    client: Annotated[Texts | None, _RECORDINGS] = None
+    pattern: Annotated[str | None, _PATTERNED] = None
+    client: Annotated[Texts | None, _PATTERNED] = None
     cache: Annotated[bool, _RECORDINGS] = True
+    only: Annotated[dict[str, Texts] | None, _TABLES] = None
+    sheet: Annotated[Texts | None, _TABLES] = None
+    rename: Annotated[dict[str, str] | None, _TABLES] = None
+    encoding: Annotated[str | None, _TABLES] = None
+    decimal: Annotated[Literal["point", "comma"] | None, _TABLES] = None
+    dates: Annotated[Literal["day-first", "month-first"] | None, _TABLES] = None
 
     @property
     def recordings(self) -> bool:
-        """Whether the files are raw recordings, as against ready samples."""
-        return self.format != "npz"
+        """Whether the files are raw recordings, as against ready samples or tables."""
+        return self.format not in ("npz", "table")
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -34,6 +41,10 @@ class Data(Section):
             raise BadKey("pattern", 'is needed, such as "{room}/{label}/{person}_{trial}.dat".')
         if self.format == "custom" and not self.reader:
             raise BadKey("reader", 'is needed, such as "readers.py:read".')
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except (LookupError, ValueError):
+            raise BadKey("encoding", 'is not an encoding, such as "cp1252" or "utf-16".') from None
         return self
 
 
@@ -114,6 +125,9 @@ class DataSettings(Section):
 
     data: Data = Data()
     signal: Signal | None = None
+    columns: Columns | None = None
+    series: Series | None = None
+    forecast: Forecast | None = None
     scaling: Scaling = Scaling()
     split: Split = Split()
     partition: Partition = Partition()
@@ -123,3 +137,24 @@ class DataSettings(Section):
         if self.signal and not self.data.recordings:
             raise BadKey("signal", "has no effect on ready samples, only on recordings.")
         return self
+
+    @model_validator(mode="after")
+    def _tables_need_a_meaning(self) -> Self:
+        for key in ("columns", "series", "forecast"):
+            if getattr(self, key) and self.data.format != "table":
+                raise BadKey(key, "has no effect unless data.format is 'table'.")
+        if self.columns and (self.series or self.forecast):
+            raise BadKey("columns", "is for plain tables, and [series] for forecasts. Keep one.")
+        if self.data.format == "table" and not (self.columns or self.series):
+            raise BadKey("columns", "with a label is needed for a table, or [series] to forecast.")
+        known = map(plain_name, self.forecast.known if self.forecast else ())
+        if self.series and plain_name(self.series.load or "") in known:
+            raise BadKey("forecast.known", "cannot hold the load itself.")
+        return self
+
+    @property
+    def records_per_reading(self) -> int | None:
+        """In a forecast whose data has been read, the most records that one load reading feeds."""
+        if not (self.series and self.series.minutes and self.forecast):
+            return None
+        return self.forecast.records_per_reading(self.series)

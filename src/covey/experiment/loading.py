@@ -27,6 +27,16 @@ _REPLACES = {
     "strategy.factory": "name",
     "strategy.name": "factory",
 }
+# Overriding the first drops the file's values for the others, which described the old files.
+_OUTDATES = {
+    "data.pattern": ("data.only", "data.client", "series.meter", "forecast.block_weeks"),
+    "series.time": ("series.date", "series.hour", "series.timezone"),
+    "series.hour": ("series.time",),
+    "series.layout": ("series.time", "series.hour", "series.load", "series.timezone"),
+    "forecast.holidays": ("forecast.worked",),
+    "forecast.known": ("forecast.known_from",),
+    "columns.features": ("columns.ignore",),
+}
 
 
 def recipes() -> list[str]:
@@ -117,6 +127,8 @@ def _anchor(table: dict[str, Any], folder: Path) -> None:
 
 
 def _override(table: dict[str, Any], overrides: Mapping[str, Any]) -> None:
+    if isinstance(table.get("data"), dict) and table["data"].get("format") == "table":
+        _drop_outdated(table, overrides)
     for dotted, value in overrides.items():
         *parents, key = dotted.split(".")
         section = table
@@ -129,6 +141,26 @@ def _override(table: dict[str, Any], overrides: Mapping[str, Any]) -> None:
         given = {key.split(".")[1] for key in overrides if key.startswith(f"{name}.")}
         if given and isinstance(field.default, Section):
             _drop_replaced(name, table[name], type(field.default), given)
+
+
+def _drop_outdated(table: dict[str, Any], overrides: Mapping[str, Any]) -> None:
+    """Let a table recipe take other files by overrides alone, since TOML cannot unset a key."""
+
+    def section(dotted: str) -> tuple[dict[str, Any], str]:
+        name, key = dotted.split(".")
+        return table[name] if isinstance(table.get(name), dict) else {}, key
+
+    stale: list[str] = []
+    for dotted in _OUTDATES.keys() & overrides.keys():
+        old, key = section(dotted)
+        if overrides[dotted] != old.get(key, "rows" if key == "layout" else None):
+            stale += _OUTDATES[dotted]
+    if "data.client" in overrides:
+        client = overrides["data.client"]
+        if "block" not in (client if isinstance(client, list | tuple) else [client]):
+            stale.append("forecast.block_weeks")
+    for old, key in map(section, stale):
+        old.pop(key, None)
 
 
 def _drop_replaced(name: str, table: dict[str, Any], kind: type[Section], given: set[str]) -> None:

@@ -1,8 +1,7 @@
 """Predict with a run's model, on raw files or on arrays."""
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,30 +15,11 @@ from covey.data.arrays import as_inputs, open_npz
 from covey.data.windows import Preparer
 from covey.errors import CoveyError, UnreadableError, listing, suggestion
 from covey.experiment.plugins import load_function
+from covey.inference.prediction import Prediction
 from covey.models.building import ModelSource, build
 from covey.models.state import Tensors, unnest
 from covey.runs.checkpoints import Checkpoints
 from covey.runs.folder import RunFolder
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """What the model says of a recording, of one window of it, or of one row of a `.npz` file.
-
-    Attributes:
-        prediction: A class, or a value in the targets' own units.
-        confidence: The probability that the model gives that class.
-        start: Where a window begins, in seconds from the first reading.
-        fault: Damage to the file that was worked around.
-    """
-
-    file: str
-    prediction: Any
-    confidence: float | None = None
-    row: int | None = None
-    start: float | None = None
-    end: float | None = None
-    fault: str | None = None
 
 
 class Predictor:
@@ -53,6 +33,7 @@ class Predictor:
     ) -> None:
         folder = RunFolder(run)
         facts, self.experiment = folder.facts(), folder.experiment()
+        self._band = (folder.summary() or {}).get("forecast", {}).get("band")
         settings = self.experiment.model
         if model is None and settings.factory:
             model = load_function(settings.factory, "model.factory (or use --model)")
@@ -95,18 +76,60 @@ class Predictor:
         classes = self.network.problem.classes
         return outputs if classes is None else np.asarray(np.array(classes)[outputs.argmax(1)])
 
-    def file(self, path: str | os.PathLike[str], windows: bool = False) -> list[Prediction]:
-        """One prediction for a recording, or one for each window or row."""
-        name = os.fspath(path)
+    def values(self, x: Any) -> np.ndarray:
+        """Classes or values for unscaled samples. A table's model takes a data frame too."""
+        if self.experiment.forecast:
+            raise CoveyError("A forecast needs a table with history: call covey.predict on a file.")
+        if (columns := self.experiment.columns) and hasattr(x, "columns"):
+            from covey.data.tables import files, plain
+
+            x = plain.inputs(files.from_frame(x, "The frame", self.experiment.data), columns)
+        return self.labels(self.outputs(x))
+
+    def files(
+        self, paths: Iterable[str | os.PathLike[str]], windows: bool = False
+    ) -> Iterator[list[Prediction] | UnreadableError]:
+        """The predictions for each file in turn, or the reason why it has none."""
+        if windows and not self.experiment.signal:
+            raise CoveyError("--windows has no effect: this model takes rows.")
+        names = [os.fspath(path) for path in paths]
+        if self.experiment.forecast:
+            from covey.inference.forecasting import forecasts
+
+            yield from forecasts(names, self.experiment, self.outputs, self._band)
+            return
+        for name in names:
+            try:
+                yield self._table(name) if self.experiment.columns else self._file(name, windows)
+            except UnreadableError as error:
+                yield error
+
+    def _table(self, name: str) -> list[Prediction]:
+        """A prediction for each row, which is blank if one of the row's features is."""
+        from covey.data.tables import files, plain
+
+        columns, data = self.experiment.columns, self.experiment.data
+        assert columns and columns.features
+        try:
+            tables = files.read_tables(Path(name), name, data, columns.features)
+            x = np.concatenate([plain.inputs(table, columns) for table in tables])
+        except CoveyError as error:
+            raise UnreadableError(str(error)) from None
+        blank = np.isnan(x).any(axis=1)
+        fault = f"{blank.sum()} rows have a blank feature, and no prediction" * bool(blank.any())
+        verdicts = self._verdicts(self.outputs(np.nan_to_num(x), name))
+        found = [(None, None) if gap else it for gap, it in zip(blank, verdicts, strict=True)]
+        return [Prediction(name, *it, row=row, fault=fault or None) for row, it in enumerate(found)]
+
+    def _file(self, name: str, windows: bool) -> list[Prediction]:
+        path = Path(name)
         if not self.experiment.signal:
-            if windows:
-                raise CoveyError("--windows has no effect: this model takes .npz rows.")
-            if "x" not in (arrays := open_npz(Path(path))):
+            if "x" not in (arrays := open_npz(path)):
                 raise CoveyError(f"{name} needs an array named x; it has {listing(arrays)}.")
             found = self._verdicts(self.outputs(arrays["x"], name))
             return [Prediction(name, *verdict, row=row) for row, verdict in enumerate(found)]
         try:
-            prepared = self._preparer(Path(path))
+            prepared = self._preparer(path)
         except UnreadableError as error:
             raise UnreadableError(f"{name} cannot be used: {error}.") from None
         outputs, fault = self.outputs(prepared.x, name), "; ".join(prepared.faults) or None

@@ -7,6 +7,7 @@ from covey.experiment.schema import Experiment
 from covey.federation.round import Record
 from covey.federation.stopping import Referee
 from covey.runs.folder import FORMAT_VERSION
+from covey.statistics import forecasts
 from covey.statistics.holdings import Problem
 from covey.statistics.scores import Tally, pool, scores
 
@@ -20,7 +21,7 @@ def summarise(
 ) -> dict[str, Any]:
     """The final figures, from each client's tally for each scored split."""
     scored = {split: _scored(by_client, problem) for split, by_client in tallies.items()}
-    return {
+    summary = {
         "format_version": FORMAT_VERSION,
         "status": referee.verdict,
         "reason": referee.reason,
@@ -33,6 +34,11 @@ def summarise(
         "classes": problem.classes,
         "scores": scored,
     }
+    if experiment.forecast:
+        pooled = {split: pool(by_client.values()) for split, by_client in tallies.items()}
+        reach = {"records_per_reading": experiment.records_per_reading}
+        summary["forecast"] = reach | forecasts.describe(pooled)
+    return summary
 
 
 def _scored(by_client: Mapping[str, Tally], problem: Problem) -> dict[str, Any]:

@@ -1,5 +1,9 @@
 """Figures in words, the same on the terminal and in the report."""
 
+from collections.abc import Mapping
+from typing import Any
+
+from covey.errors import listing
 from covey.experiment.schema import Experiment
 
 _METRICS = {
@@ -10,6 +14,7 @@ _METRICS = {
     "mae": "MAE",
     "rmse": "RMSE",
     "mape": "MAPE (%)",
+    "wape": "WAPE (%)",
     "loss": "Loss",
 }
 
@@ -59,4 +64,20 @@ def unit(experiment: Experiment) -> str:
     """What a score counts."""
     if experiment.evaluation.unit == "recording":
         return "recordings"
-    return "windows" if experiment.signal else "samples"
+    return "windows" if experiment.signal else "forecasts" if experiment.forecast else "samples"
+
+
+def misleading(summary: Mapping[str, Any] | None, split: str | None) -> list[str]:
+    """The scores not to show. MAPE divides by each load, so one zero gives way to WAPE."""
+    zeros = (summary or {}).get("forecast", {}).get(split, {}).get("zero_loads")
+    return ["mape"] if zeros else []
+
+
+def stand_in(experiment: Experiment) -> str | None:
+    """The caveat of a forecast whose known-ahead columns were observed afterwards."""
+    if not (experiment.forecast and experiment.forecast.known_from == "observations"):
+        return None
+    return (
+        f"Observed weather ({listing(experiment.forecast.known)}) stood in for a forecast of it, "
+        "so errors in real use will be larger."
+    )

@@ -7,7 +7,7 @@ import numpy as np
 Tally = dict[str, np.ndarray]
 """Named sums over some samples. Each `mean:NAME` is a sum that `samples` divides."""
 
-LOWER_IS_BETTER = frozenset({"loss", "mae", "mape", "rmse"})
+LOWER_IS_BETTER = frozenset({"loss", "mae", "mape", "wape", "rmse"})
 CLASSIFICATION = ("accuracy", "macro_f1", "precision", "recall")
 REGRESSION = ("mae", "rmse", "mape")
 
@@ -70,6 +70,8 @@ def scores(tally: Tally, positive: int = 1) -> dict[str, float]:
         found["rmse"] = np.sqrt(tally["squared"] / tally["values"])
         if tally["nonzero"]:
             found["mape"] = 100 * tally["relative"] / tally["nonzero"]
+        if tally.get("magnitude"):
+            found["wape"] = 100 * tally["absolute"] / tally["magnitude"]
     for key, value in tally.items():
         if key.startswith("mean:"):
             found[key.removeprefix("mean:")] = value / tally["samples"]

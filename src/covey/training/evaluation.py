@@ -8,6 +8,7 @@ import torch
 from covey.data.samples import Samples
 from covey.errors import CoveyError
 from covey.models.building import OnBatch
+from covey.statistics import forecasts
 from covey.statistics.scores import Tally, confusion, errors, pool
 from covey.training.batches import TARGET, Rows
 from covey.training.objective import Objective
@@ -37,15 +38,20 @@ def evaluate(
         output, y = network(batch), batch[TARGET]
         predicted = network.decode(output)
         tally = {"samples": np.asarray(len(y)), "mean:loss": _sum(objective.loss(output, y), y)}
-        if classes is None:
-            tally |= errors(samples.y[positions], predicted)
+        truth = samples.y[positions]
+        if samples.loads is not None:
+            loads = samples.loads[positions]
+            truth, predicted = loads["actual"].copy(), forecasts.as_load(loads, predicted)
+            tally |= forecasts.tally(loads, predicted)
+        elif classes is None:
+            tally |= errors(truth, predicted)
         else:
             tally["confusion"] = confusion(y.numpy(force=True), predicted.argmax(1), len(classes))
             if unit is not None:
                 np.add.at(votes, unit[positions], predicted)
         for name, metric in metrics.items():
             if classes is None:  # in the targets' own units, like the built-in scores
-                output, y = torch.from_numpy(predicted), torch.tensor(samples.y[positions])
+                output, y = torch.from_numpy(predicted), torch.tensor(truth)
             tally[f"mean:{name}"] = _sum(metric(output, y), y)
         total = pool([total, tally])
     if first is not None and unit is not None and classes is not None:

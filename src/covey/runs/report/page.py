@@ -10,7 +10,7 @@ import tomli_w
 from covey.experiment.schema import Experiment
 from covey.runs import wording
 from covey.runs.folder import Facts, RunFolder
-from covey.runs.report import safeguards
+from covey.runs.report import forecast, safeguards
 from covey.runs.report.charts import Series, lines
 from covey.runs.report.templates import render
 from covey.statistics.holdings import SPLITS, class_counts
@@ -45,6 +45,9 @@ def write_report(folder: RunFolder) -> Path:
         times=records
         and lines({"": [(r["round"], r["seconds"]) for r in records]}, from_zero=True),
         rejected=[(r["round"], *item) for r in records for item in r.get("rejected", {}).items()],
+        hidden=wording.misleading(summary, split),
+        stand_in=wording.stand_in(experiment),
+        forecast=forecast.sections(experiment, summary, split),
         safeguards=safeguards.sections(folder),
         most_rows=MOST_ROWS,
         most_columns=MOST_COLUMNS,

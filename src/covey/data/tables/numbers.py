@@ -1,0 +1,80 @@
+"""Numbers as people write them. A spelling that could mean two values is refused."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from covey.data.tables.files import Table
+
+BLANKS = frozenset({"", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"})
+
+_TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_LARGEST = 1e30  # still a float32
+_SPACED = str.maketrans({"\N{MINUS SIGN}": "-", **dict.fromkeys("\xa0\u202f\u2009'\u2019", " ")})
+_MARKS = {"point": (".", ","), "comma": (",", ".")}  # for decimals, then for thousands
+_SPELLINGS = {
+    kind: re.compile(
+        rf"[-+]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} ]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+        r"(?:[eE][-+]?\d+)?"
+    )
+    for kind, (mark, group) in _MARKS.items()
+}
+
+
+def numbers(table: Table, names: Sequence[str]) -> np.ndarray:
+    """Columns as `[rows, columns]`, with NaN for blanks. They settle the decimal mark together."""
+    found = np.empty((len(table), len(names)))
+    written = {}
+    for place, name in enumerate(names):
+        if (column := table.column(name)).dtype.kind in "fiub":
+            found[:, place] = column.to_numpy(float, na_value=np.nan)
+        else:
+            written[place] = table.distinct(name)
+    readings = []
+    for kind in [table.settings.decimal] if table.settings.decimal else _MARKS:
+        for place, (codes, texts) in written.items():
+            found[:, place] = np.array([number(text, kind) for text in texts])[codes]
+        readings.append(found.copy())
+        commas = any("," in text for _, texts in written.values() for text in texts)
+        # Only where cells are set apart by semicolons may 1.234 be a thousand and more.
+        if not commas and table.delimiter != ";":
+            break
+    readings.sort(key=lambda values: np.isinf(values).sum())
+    best, other = readings[0], readings[-1]
+    _refuse(
+        table,
+        names,
+        np.abs(best) > _LARGEST,
+        "which is not a number"
+        + (f" with a decimal {it}" if (it := table.settings.decimal) else " like the others")
+        + ". Correct it or leave it blank.",
+    )
+    if not np.isinf(other).any():
+        _refuse(
+            table,
+            names,
+            (best != other) & ~np.isnan(best),
+            "whose mark may be for decimals or for thousands. Set data.decimal to 'point' or "
+            "'comma'.",
+        )
+    return best
+
+
+def number(text: str, decimal: str = "point") -> float:
+    """One cell's value: NaN if it is blank, and infinity if it is no number.
+
+    >>> number("1.234,5", "comma"), number("1 200"), number("n/a"), number("12 kW")
+    (1234.5, 1200.0, nan, inf)
+    """
+    text = text.translate(_SPACED).strip().casefold()
+    if not _SPELLINGS[decimal].fullmatch(text):
+        return np.nan if text in BLANKS else _TRUTHS.get(text, np.inf)
+    mark, group = _MARKS[decimal]
+    return float(text.replace(" ", "").replace(group, "").replace(mark, "."))
+
+
+def _refuse(table: Table, names: Sequence[str], marked: np.ndarray, why: str) -> None:
+    if marked.any():
+        place = np.argwhere(marked)[0, 1]
+        raise table.fault(names[place], marked[:, place], why)

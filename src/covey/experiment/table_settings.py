@@ -1,0 +1,131 @@
+"""What the columns of a table mean: plain features with a label, or a series to forecast."""
+
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import Field, model_validator
+
+from covey.experiment.section import BadKey, Only, Section
+from covey.experiment.values import Count, Texts
+
+Range = tuple[float, float]
+
+DAY, WEEK = 24, 168  # hours
+
+
+def plain_name(name: str) -> str:
+    """The form in which column names are compared.
+
+    >>> plain_name(" Dry_Bulb ") == plain_name("drybulb")
+    True
+    """
+    return "".join(name.replace("_", " ").split()).casefold()
+
+
+class Columns(Section):
+    """A plain table, in which each row is a sample."""
+
+    label: str = ""
+    task: Literal["classification", "regression"] | None = None
+    features: Texts | None = None
+    ignore: Annotated[Texts | None, Only("features", None)] = None
+    categories: dict[str, Texts] = Field(default={})
+    """The values of each feature that is text. They are stated, so every site encodes alike."""
+    groups: Texts | None = None
+    recording: str | None = None
+    time: str | None = None
+
+    @model_validator(mode="after")
+    def _sound(self) -> Self:
+        if not self.label:
+            raise BadKey("label", "is needed: the column to predict.")
+        if self.features == []:
+            raise BadKey("features", "cannot be empty. Leave it out to use every other column.")
+        if plain_name(self.label) in map(plain_name, self.features or ()):
+            raise BadKey("features", f"cannot hold the label, {self.label!r}.")
+        return self
+
+
+class Series(Section):
+    """How meter readings are laid out in a table."""
+
+    layout: Literal["rows", "day-per-row"] = "rows"
+    time: Annotated[Texts | None, Only("layout", "rows")] = None
+    date: str | None = None
+    hour: Annotated[str | None, Only("layout", "rows")] = None
+    load: Annotated[str | None, Only("layout", "rows")] = None
+    meter: Texts | None = None
+    stamp: Literal["start", "end"] | None = None
+    readings: Literal["power", "energy", "cumulative"] | None = None
+    minutes: Literal[15, 30, 60] | None = None
+    timezone: str | None = None
+
+    @property
+    def ending(self) -> bool:
+        """Whether a row's time is the end of its interval."""
+        return self.stamp == "end" if self.stamp else bool(self.hour) or self.cumulative
+
+    @property
+    def cumulative(self) -> bool:
+        """Whether the load column is a register that counts up."""
+        return self.readings == "cumulative"
+
+    @model_validator(mode="after")
+    def _sound(self) -> Self:
+        if self.layout == "day-per-row" and not self.date:
+            raise BadKey("date", "is needed: the column that holds each row's day.")
+        if self.layout == "rows" and not self.load:
+            raise BadKey("load", "is needed: the column to forecast.")
+        if self.time and (self.date or self.hour):
+            raise BadKey("time", "and date with hour both give the time. Keep one.")
+        if self.layout == "rows" and not (self.time or (self.date and self.hour)):
+            raise BadKey("time", "is needed, or else both date and hour.")
+        if self.cumulative and self.stamp == "start":
+            raise BadKey("stamp", "cannot be 'start' for a register, which counts up to its time.")
+        try:
+            ZoneInfo(self.timezone or "UTC")
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise BadKey("timezone", 'is not a zone\'s name, such as "Europe/London".') from None
+        return self
+
+
+class Forecast(Section):
+    """What is forecast, from what."""
+
+    horizon: Annotated[int, Field(ge=1, le=WEEK)] = DAY
+    """Hours from the last reading that a forecast may use to the one that it is for."""
+    known: dict[str, Range] = Field(default={})
+    """The columns that are known ahead, each with the public range that scales it."""
+    known_from: Literal["observations", "forecasts"] | None = None
+    features: Literal["relative", "khan"] = "relative"
+    holidays: str | None = None
+    worked: Texts | None = None
+    block_weeks: Annotated[Count | None, Field(ge=2)] = None
+
+    @property
+    def first_day(self) -> int:
+        """How many days back the latest usable reading at the same time of day lies."""
+        return -(-self.horizon // DAY)
+
+    def records_per_reading(self, series: Series) -> int:
+        """The most training records that one load reading feeds, as target, lag or level.
+
+        >>> Forecast().records_per_reading(Series(time=["t"], load="kW", minutes=60))
+        169
+        """
+        hour = 60 // (series.minutes or 60)
+        window = WEEK if self.features == "relative" else DAY
+        back = {0, WEEK * hour, *range(self.horizon * hour, (self.horizon + window) * hour)}
+        # A register's reading ends one interval and begins the next.
+        return len(back | {steps + 1 for steps in back if series.cumulative})
+
+    @model_validator(mode="after")
+    def _sound(self) -> Self:
+        for name, (low, high) in self.known.items():
+            if low >= high:
+                raise BadKey("known", f"needs [low, high] for {name!r}, with low below high.")
+        if self.known_from and not self.known:
+            raise BadKey("known_from", "has no effect without known columns.")
+        if self.worked and not self.holidays:
+            raise BadKey("worked", "has no effect without holidays.")
+        return self

@@ -1,0 +1,124 @@
+"""Forecast from tables that hold a meter's history, and future rows whose load is blank."""
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from covey.data.patterns import Pattern
+from covey.data.tables import sources
+from covey.data.tables.features import LEAST_DAYS, records
+from covey.data.tables.files import read_tables
+from covey.data.tables.meters import meter_of, needed_columns, rows_of
+from covey.data.tables.times import spelled
+from covey.errors import CoveyError, UnreadableError, listing
+from covey.experiment.schema import Experiment
+from covey.inference.prediction import Prediction
+from covey.statistics.forecasts import as_load
+
+Outputs = Callable[[np.ndarray], np.ndarray]
+Band = Mapping[str, float] | None
+
+
+def forecasts(
+    names: list[str], experiment: Experiment, outputs: Outputs, band: Band
+) -> Iterator[list[Prediction] | UnreadableError]:
+    """Each meter's forecasts, or the reason why a file or a meter has none.
+
+    Files that each end in future rows stand alone. Otherwise they are parts of one history.
+    """
+    frames = []
+    for name in names:
+        try:
+            frames.append(_rows(name, experiment))
+        except CoveyError as error:
+            yield UnreadableError(str(error))
+    if frames and not all(map(_is_whole, frames)):
+        frames = [pd.concat(frames, ignore_index=True)]
+    for frame in frames:
+        for meter, rows in frame.groupby("field:meter", sort=False):
+            try:
+                yield _forecast(meter, rows, experiment, outputs, band)
+            except CoveyError as error:
+                yield UnreadableError(str(error))
+
+
+def _rows(name: str, experiment: Experiment) -> Any:
+    data, series, forecast = experiment.data, experiment.series, experiment.forecast
+    assert series and forecast
+    path, fields = Path(name), sources.path_fields(data)
+    keys = [key for key in [*(series.meter or ()), *(data.client or ())] if key != "block"]
+    given = {"file": path.stem} if "file" in keys else {}
+    # The file may lie anywhere, so only the end of its path can match the pattern.
+    for depth in range(1, len(path.absolute().parts)):
+        tail = "/".join(path.absolute().parts[-depth:])
+        if readings := Pattern(data.pattern or "*").readings(tail):
+            given |= readings[0]
+            break
+    frames = []
+    needed = [*needed_columns(series, forecast), *(set(series.meter or ()) - set(fields))]
+    for table in read_tables(path, name, data, needed):
+        own = given | ({"sheet": table.sheet} if table.sheet and data.sheet else {})
+        named = [key for key in dict.fromkeys(keys) if key in own or table.has(key)]
+        values = sources.field_values(table, named, own).values()
+        meter = ["/".join(row) for row in zip(*values, strict=True)] or [""] * len(table)
+        frames.append(rows_of(table, {"meter": np.array(meter, object)}, series, forecast))
+    return pd.concat(frames, ignore_index=True).assign(file=name)
+
+
+def _is_whole(rows: Any) -> bool:
+    read = rows["time"][rows["load"].notna()]
+    return bool(len(read) and read.max() < rows["time"].max())
+
+
+def _forecast(
+    name: str, rows: Any, experiment: Experiment, outputs: Outputs, band: Band
+) -> list[Prediction]:
+    series, forecast = experiment.series, experiment.forecast
+    assert series and forecast
+    file = rows["file"].iloc[rows["time"].argmax()]
+    where = f"{file}, meter {name!r}" if name else file
+    meter = meter_of(rows, series)
+    read = np.flatnonzero(np.isfinite(meter.load))
+    if not len(read):
+        raise CoveyError(f"{where} has no load. Give a week of history with the future rows.")
+    future = meter.listed & (np.arange(len(meter.load)) > read[-1])
+    if not future.any():
+        raise CoveyError(
+            f"{where} has no future rows. After the history, add a row with a blank load for each "
+            "time to forecast."
+        )
+    within = future & (meter.starts <= meter.starts[read[-1]] + 60 * forecast.horizon)
+    made = records(meter, forecast, within)
+    reasons = {
+        f"lie over {forecast.horizon} hours after the last load (forecast.horizon)": (
+            future.sum() - within.sum()
+        ),
+        f"lack {LEAST_DAYS if forecast.features == 'relative' else 7} days of history in the week "
+        f"before{''.join(f', or {key}' for key in forecast.known)}": within.sum() - len(made.y),
+    }
+    fault = listing(f"{count} future rows {why}" for why, count in reasons.items() if count)
+    if not len(made.y):
+        raise CoveyError(f"{where} cannot be forecast: {fault}.")
+    loads = made.loads
+    load = as_load(loads, outputs(made.x))
+    ends = {
+        key: np.maximum(load + band[key] * loads["level"], loads["floor"]).tolist()
+        if band
+        else [None] * len(load)
+        for key in ("low", "high")
+    }
+    return [
+        Prediction(
+            file,
+            value,
+            fault=f"{fault}, and were left out" if fault else None,
+            meter=name or Path(file).stem,
+            time=spelled(start + series.ending * meter.minutes),
+            low=ends["low"][row],
+            high=ends["high"][row],
+        )
+        for row, (value, start) in enumerate(zip(load.tolist(), loads["time"], strict=True))
+    ]
