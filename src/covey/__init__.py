@@ -9,7 +9,6 @@ if TYPE_CHECKING:
     from covey.api.result import Progress as Progress
     from covey.api.result import Result as Result
     from covey.api.result import predict as predict
-    from covey.api.result import report as report
     from covey.api.running import demo as demo
     from covey.api.running import run as run
     from covey.data.recording import Recording as Recording
@@ -19,16 +18,22 @@ if TYPE_CHECKING:
     from covey.experiment.loading import load as load
     from covey.experiment.loading import recipe_text as recipe_text
     from covey.experiment.schema import Experiment as Experiment
+    from covey.studies.reporting import report as report
+    from covey.studies.sweeping import Sweep as Sweep
+    from covey.studies.sweeping import SweepProgress as SweepProgress
+    from covey.studies.sweeping import sweep as sweep
 
 # Each name is imported when first used, so that `covey --help` need not load NumPy or torch.
 _HOMES = {
     "api.inspecting": ("Inspection", "inspect"),
-    "api.result": ("Progress", "Result", "predict", "report"),
+    "api.result": ("Progress", "Result", "predict"),
     "api.running": ("demo", "run"),
     "data.recording": ("Recording",),
     "errors": ("ClientError", "CoveyError", "DivergedError"),
     "experiment.loading": ("load", "recipe_text"),
     "experiment.schema": ("Experiment",),
+    "studies.reporting": ("report",),
+    "studies.sweeping": ("Sweep", "SweepProgress", "sweep"),
 }
 
 

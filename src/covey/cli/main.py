@@ -2,6 +2,8 @@
 
 import io
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -58,20 +60,72 @@ def run(
     from covey.cli import display
 
     folder = out if out or resume else new_folder(experiment)
-    try:
-        with display.Live() as live:
-            result = covey.run(
-                experiment,
-                data=data,
-                set=_parsed(overrides),
-                out=folder,
-                resume=resume,
-                on_round=live.update,
-            )
-    except KeyboardInterrupt:
-        print(f"Stopped. To go on, run it again with --out {folder} --resume.", file=sys.stderr)
-        raise typer.Exit(130) from None
+    with _resumable(folder), display.Live() as live:
+        result = covey.run(
+            experiment,
+            data=data,
+            set=_parsed(overrides),
+            out=folder,
+            resume=resume,
+            on_round=live.update,
+        )
     display.show_result(result)
+
+
+@app.command()
+def sweep(
+    experiment: ExperimentArgument,
+    data: DataOption = None,
+    overrides: SetOption = None,
+    grid: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=A,B", help="Values to try, as in training.lr=0.01,0.1."),
+    ] = None,
+    seeds: Annotated[int, typer.Option(metavar="N", help="Repeat with so many seeds.")] = 1,
+    folds: Annotated[int | None, typer.Option(metavar="K", help="Cross-validate.")] = None,
+    leave_out: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FIELD", help="Test on each value in turn, as in room or room,person."
+        ),
+    ] = None,
+    compare: Annotated[
+        list[str] | None, typer.Option(metavar="KEY", help="Give each of its values a result.")
+    ] = None,
+    choose: Annotated[
+        list[str] | None, typer.Option(metavar="KEY", help="Choose its value on validation data.")
+    ] = None,
+    metric: Annotated[
+        str | None, typer.Option(metavar="NAME", help="What to choose by; accuracy or mae.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The folder; by default a new one in runs/.")
+    ] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue the sweep in --out.")] = False,
+) -> None:
+    """Run a grid of settings over folds and seeds, and compare."""
+    from covey.api.running import new_folder
+    from covey.cli.sweeping import LiveSweep, show_sweep
+    from covey.studies.grid import parse_grid
+
+    folder = out if out or resume else new_folder(experiment)
+    with _resumable(folder), LiveSweep() as live:
+        result = covey.sweep(
+            experiment,
+            data=data,
+            set=_parsed(overrides),
+            grid=parse_grid(grid or ()),
+            seeds=seeds,
+            folds=folds,
+            leave_out=_names(leave_out),
+            compare=_names(compare),
+            choose=_names(choose),
+            metric=metric,
+            out=folder,
+            resume=resume,
+            on_progress=live.advance,
+        )
+    show_sweep(result)
 
 
 @app.command()
@@ -113,9 +167,19 @@ def predict(
 
 
 @app.command()
-def report(run: RunArgument) -> None:
-    """Write a run's report again, even while it is unfinished."""
-    print(covey.report(run))
+def report(
+    runs: Annotated[
+        list[Path], typer.Argument(metavar="RUN...", help="Run folders, or one sweep folder.")
+    ],
+    out: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The page; for several runs, comparison.html by default."
+        ),
+    ] = None,
+) -> None:
+    """Compare runs, or write a run's or sweep's report again."""
+    print(covey.report(runs, out))
 
 
 def main() -> None:
@@ -137,3 +201,16 @@ def _parsed(overrides: list[str] | None) -> dict[str, Any]:
     from covey.experiment.loading import parse_override
 
     return dict(map(parse_override, overrides or ()))
+
+
+def _names(options: list[str] | None) -> list[str]:
+    return [name.strip() for option in options or () for name in option.split(",")]
+
+
+@contextmanager
+def _resumable(folder: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        print(f"Stopped. To go on, run it again with --out {folder} --resume.", file=sys.stderr)
+        raise typer.Exit(130) from None
