@@ -10,6 +10,7 @@ torch.set_num_threads(1)  # the tests themselves run side by side
 def _scratch(tmp_path, monkeypatch):
     """No test touches the user's cache or the checkout."""
     monkeypatch.setenv("COVEY_CACHE", str(tmp_path / ".cache"))
+    monkeypatch.setenv("COVEY_KEYS", str(tmp_path / ".keys"))
     monkeypatch.chdir(tmp_path)
 
 

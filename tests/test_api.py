@@ -239,3 +239,51 @@ covey.run({"rounds": 1, "fleet": {"workers": 2}, "device": "cpu"}, data=data, mo
     assert "forward in" in done.stdout
     assert "forward in" in done.stderr
     assert len(list(tmp_path.glob("runs/*/report.html"))) == 1
+
+
+def test_integers_are_scaled_as_readings_but_not_as_ids():
+    class Casts(nn.Linear):
+        def forward(self, x):
+            return super().forward(x.float())
+
+    settings = QUICK | {"scaling": {"inputs": "standard"}}
+    readings = {name: ((10 * x + 100).long(), y) for name, (x, y) in blobs().items()}
+    assert run(settings, data=readings, test=readings, model=Casts(6, 3)).metrics["accuracy"] > 0.9
+    data = {k: {"site": y * 0 + 3, "signal": x, "y": y} for k, (x, y) in blobs().items()}
+    assert list(run(settings, data=data, model=ByKeyword).facts.problem.input_scalers) == ["signal"]
+
+
+def test_a_scripted_model_and_one_that_squeezes():
+    class Squeezes(nn.Linear):
+        def forward(self, x):
+            return super().forward(x).squeeze()
+
+    plain, data = nn.Linear(6, 3), blobs((17, 9))
+    expected = weights(run(QUICK, data=data, model=plain))
+    for model in (torch.jit.script(plain), Squeezes(6, 3)):
+        result = run(QUICK, data=data, model=model, weights=plain.state_dict())
+        torch.testing.assert_close(weights(result), expected)
+
+
+def test_state_outside_the_state_dict_passes_to_no_other_client_or_round():
+    class Counts(nn.Linear):
+        def __init__(self):
+            super().__init__(6, 3)
+            self.register_buffer("seen", torch.ones(()), persistent=False)
+
+        def forward(self, x):
+            self.seen += self.training
+            return super().forward(x) / self.seen
+
+    run(data=blobs(), model=Counts, out="r")
+    resumed = run({"rounds": 4}, data=blobs(), model=Counts, out="r", resume=True)
+    assert model_bytes(resumed) == model_bytes(run({"rounds": 4}, data=blobs(), model=Counts))
+
+
+def test_what_a_copy_would_silently_lose_is_refused():
+    masked = mlp()
+    masked[0].weight.register_hook(lambda gradient: gradient * 0)
+    with pytest.raises(covey.CoveyError, match="Pass a function"):
+        run(data=blobs(), model=masked)
+    with pytest.raises(covey.CoveyError, match="loss has parameters"):
+        run(data=blobs(), model=mlp, loss=nn.Bilinear(3, 3, 1))

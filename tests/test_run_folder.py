@@ -140,6 +140,7 @@ def test_old_checkpoints_are_dropped():
         ({}, {"data": blobs((40, 30))}, "the data of c2 has changed"),
         ({}, {"model": nn.Linear(6, 3)}, "the model changed"),
         ({}, {"weights": mlp().state_dict()}, "initial weights changed"),
+        ({}, {"loss": nn.CrossEntropyLoss()}, "loss was"),
         ({}, {"resume": False}, "already holds a run"),
     ],
 )
@@ -160,6 +161,17 @@ def test_data_may_move_but_the_models_file_may_not_change(project):
     Path("nets.py").write_text(NETS + "# edited")
     with pytest.raises(covey.CoveyError, match="model's file changed"):
         covey.run("e.toml", data="moved", out="r", resume=True)
+
+
+def test_a_loss_with_other_options_does_not_resume():
+    given = {"data": blobs(), "model": mlp, "out": "r", "resume": True}
+    run(loss=nn.CrossEntropyLoss(torch.ones(3)), **given)
+    for other in (
+        nn.CrossEntropyLoss(torch.arange(3.0)),
+        nn.CrossEntropyLoss(torch.ones(3), label_smoothing=0.1),
+    ):
+        with pytest.raises(covey.CoveyError, match="the loss changed"):
+            run(loss=other, **given)
 
 
 def test_a_fresh_instance_of_the_same_model_resumes():

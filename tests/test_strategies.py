@@ -7,14 +7,17 @@ from torch import nn
 from zoo import batch_norm, mlp
 
 import covey
+from covey.experiment.strategy_settings import NAMES
 from covey.federation.round import choose
-from covey.strategies import BUILT_IN, ControlVariates, Rule, Strategy
+from covey.strategies import ControlVariates, Rule, Strategy
 
 # The prediction is w·x and the loss (w·x - y)², so the gradients are 2(w - 1) and 8(w - 2).
 TWO = {
     "a": (torch.ones(1, 1), torch.tensor([1.0])),
     "b": (torch.full((3, 1), 2.0), torch.full((3,), 4.0)),
 }
+
+LOCAL = {"batch_size": 8, "momentum": 0.5}
 
 
 def path(strategy, rounds=2, **training):
@@ -57,21 +60,21 @@ def test_scaffold_reaches_the_joint_optimum_that_fedavg_misses(options, training
     assert path(options, 80, **training)[-1] != pytest.approx(optimum, 1e-3)
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", [*NAMES, "fedprox+median+fedadam", "scaffold+feddist+fedavgm"])
 class TestContract:
     def test_defaults_learn_with_batch_norm(self, name):
-        settings = {"rounds": 30, "strategy": {"name": name}, "training": {"batch_size": 8}}
+        settings = {"rounds": 30, "strategy": {"name": name}, "training": LOCAL}
         result = run(settings, data=blobs((60,) * 5), test=blobs(seed=1), model=batch_norm)
         assert result.metrics["accuracy"] > 0.9
         assert (weights(result)["1.running_var"] > 0).all()
 
     def test_a_lone_client_learns(self, name):
-        settings = {"rounds": 20, "strategy": {"name": name}, "training": {"batch_size": 8}}
+        settings = {"rounds": 20, "strategy": {"name": name}, "training": LOCAL}
         result = run(settings, data=blobs((90,)), test=blobs(seed=1), model=mlp)
         assert result.metrics["accuracy"] > 0.9
 
     def test_resuming_gives_the_same_bits(self, name):
-        settings = {"strategy": {"name": name, "fraction": 0.6}, "training": {"batch_size": 8}}
+        settings = {"strategy": {"name": name, "fraction": 0.8}, "training": LOCAL}
         given = {"data": blobs((30, 21, 20, 12, 9)), "model": batch_norm}
         for rounds in (2, 3, 6):
             parts = run(settings | {"rounds": rounds}, out="parts", resume=True, **given)
@@ -82,11 +85,11 @@ class Widening(Strategy):
     """After each ordinary exchange, adds a hidden unit and retrains only the layer after it."""
 
     def round(self, model, state, round):
-        model, state = self.exchange(model, state, round)
+        model, state, _ = self.exchange(model, state, round)
         first = {name: model.tensors[name] for name in model.tensors if name[0] in "01"}
         wider = {name: torch.cat([t, t[-1:] * 0.9]) for name, t in first.items() if t.ndim}
         wider["3.weight"] = nn.functional.pad(model.tensors["3.weight"], (0, 1))
-        model, state = self.exchange(model.replace(wider), state, round, frozen=tuple(first))
+        model, state, _ = self.exchange(model.replace(wider), state, round, frozen=tuple(first))
         assert all(torch.equal(model.tensors[name], wider[name]) for name in wider if name in first)
         assert model.tensors["3.weight"][:, -1].any()
         return model, state
@@ -111,7 +114,7 @@ def test_a_model_can_grow_in_a_second_exchange_while_clients_keep_state(workers)
 class Largest(Rule):
     needs_every_update = True
 
-    def combine(self, updates):
+    def combine(self, updates, model, state, round):
         assert sorted(updates.clients) == ["a", "b"]
         return {name: change.amax(0) for name, change in updates.change.items()}
 

@@ -146,6 +146,50 @@ class PythonRandom(nn.Module):
         return self.body(-x if self.training and random.random() < 0.1 else x)
 
 
+class MaxNorm(nn.Linear):
+    def forward(self, x):
+        self.weight.data = torch.renorm(self.weight.data, 2, 0, 0.25)
+        return super().forward(x)
+
+
+class ClampsInPlace(nn.Module):
+    def __init__(self, body):
+        super().__init__()
+        self.body = body
+
+    def forward(self, x):
+        if self.training:
+            next(self.body.parameters()).data.clamp_(-0.012, 0.012)
+        return self.body(x)
+
+
+class RebindsBuffer(AssignsBuffer):
+    def forward(self, x):
+        if self.training:
+            self.centre.data = 0.9 * self.centre.data + 0.1 * x.mean(0)
+        return self.body(x - self.centre)
+
+
+class PenalisesWideLayer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = wide_input()
+
+    def forward(self, x):
+        return self.body(x) * (1 + self.body[1].weight.square().sum() / 100)
+
+
+class ViewsWhileTraining(ViewsFeatureMap):
+    def forward(self, x):
+        maps = self.conv(x).relu()
+        return self.head(maps.view(len(x), -1) if self.training else maps.flatten(1))
+
+
+def orthogonal():
+    layer = nn.utils.parametrizations.orthogonal(nn.Linear(6, 12), use_trivialization=False)
+    return nn.Sequential(layer, nn.Tanh(), nn.Linear(12, 3))
+
+
 # name: (factory, sample shape, how the trainer should run it)
 ZOO = {
     "mlp": (mlp, (6,), "stacked"),
@@ -165,5 +209,12 @@ ZOO = {
     "item": (lambda: Branching(float), (6,), "alone"),
     "tolist": (lambda: Branching(torch.Tensor.tolist), (6,), "alone"),
     "assigns-buffer": (AssignsBuffer, (6,), "stacked"),
+    "max-norm": (lambda: nn.Sequential(MaxNorm(6, 8), nn.Tanh(), nn.Linear(8, 3)), (6,), "alone"),
+    "clamps": (lambda: ClampsInPlace(mlp()), (6,), None),
+    "wide-input-clamped": (lambda: ClampsInPlace(wide_input()), (4, 2000), None),
+    "wide-input-penalised": (PenalisesWideLayer, (4, 2000), None),
+    "rebinds-buffer": (RebindsBuffer, (6,), "alone"),
+    "views-while-training": (ViewsWhileTraining, (2, 8, 8), None),
+    "orthogonal": (orthogonal, (6,), None),
     "python-random": (PythonRandom, (6,), "alone"),
 }

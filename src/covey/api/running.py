@@ -11,6 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from covey.api import notices
 from covey.api.inspecting import settings_and_data
 from covey.api.result import FilePath, Progress, Result
 from covey.data.loading import load_clients
@@ -81,6 +82,8 @@ def run(
     workers = settings.fleet.workers or processes.cores()
     processes.warm_up(min(workers - 1, _STARTED_EARLY))
     loaded = load_clients(settings.fill("fleet", workers=workers), given, workers)
+
+    notices.mention_files(loaded.findings)
 
     from covey.api.simulation import Simulation
     from covey.models.building import UserCode

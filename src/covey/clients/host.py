@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from covey.clients.learner import Learner
+from covey.clients.release import Release
 from covey.data.samples import ClientData, holding
 from covey.errors import ClientError, CoveyError, listing
 from covey.experiment.schema import Experiment
@@ -16,10 +17,11 @@ from covey.federation import messages
 from covey.federation.messages import Holdings, Kept, Reply, Statistics, Task, Train
 from covey.models.building import UserCode
 from covey.models.state import Tensors
+from covey.privacy.secret import Secret
 from covey.statistics.moments import Moments
 from covey.statistics.scores import Tally
 from covey.strategies import Correction
-from covey.updates.updates import Updates, measure, merge, screen, total
+from covey.updates.updates import Updates, merge
 
 _MEASURED_AT_ONCE = 256
 
@@ -36,6 +38,7 @@ class Host:
     experiment: Experiment
     code: UserCode
     correction: Correction
+    secret: Secret | None
     clients: dict[str, ClientData] = field(default_factory=dict)
     states: dict[str, Tensors] = field(default_factory=dict)
     interrupt: Callable[[], None] | None = None
@@ -44,18 +47,24 @@ class Host:
 
     def handle(self, task: Task, names: Sequence[str]) -> Reply:
         """Carry out a task for some of the clients."""
+        release = Release(self.experiment, self.secret)
         match task:
             case messages.Describe():
-                return Holdings({name: holding(name, self.clients[name]) for name in names})
+                held = {name: holding(name, self.clients[name]) for name in names}
+                return Holdings({name: release.holding(name, held[name]) for name in names})
             case messages.Measure():
+                assert not self.experiment.privacy
                 return self._each(names, self._moments)
             case messages.Setup():
+                if self.experiment.privacy:
+                    noise = task.noise_multiplier
+                    self.experiment = self.experiment.with_("privacy", noise_multiplier=noise)
                 self._learner = Learner(
-                    self.experiment, self.code, self.correction, self.clients, task
+                    self.experiment, self.code, self.correction, self.clients, task, self.secret
                 )
                 return Kept.of({})
             case messages.Train():
-                return self._train(task, names)
+                return self._train(task, names, release)
             case messages.Evaluate():
                 self._learner.receive(task.model)
                 return self._each(
@@ -71,17 +80,17 @@ class Host:
         """Move some clients to a new host."""
         clients = {name: self.clients.pop(name) for name in names}
         states = {name: self.states.pop(name) for name in names if name in self.states}
-        return Host(self.experiment, self.code, self.correction, clients, states)
+        return Host(self.experiment, self.code, self.correction, self.secret, clients, states)
 
-    def _train(self, task: Train, names: Sequence[str]) -> Updates:
+    def _train(self, task: Train, names: Sequence[str], release: Release) -> Updates:
         self._learner.receive(task.model)
         with _blaming(names):
-            cohorts = list(self._learner.trainer(task).cohorts(names))
+            cohorts = self._learner.cohorts(task, names)
         groups: list[Updates] = []
         for cohort in cohorts:
             states = [self._state(name) for name in cohort]
             updates, kept = self._train_cohort(task, cohort, states)
-            released = _release(updates, task)
+            released = release.updates(updates, task, self._learner.parameters)
             for row, (name, old) in enumerate(zip(cohort, states, strict=True)):
                 if kept and name not in released.rejected:
                     self._pending[name] = old | {
@@ -110,11 +119,12 @@ class Host:
     def _moments(self, name: str) -> Tally:
         scaling, samples = self.experiment.scaling, self.clients[name]["train"]
         found: dict[str, Moments] = {}
-        if scaling.target != "none":
+        if scaling.target != "none" and not scaling.target_bounds:
             found["target"] = Moments.of(samples.y, "feature")
         scaled = [key for key, layout in samples.layouts()[0].items() if layout.kind != "bool"]
+        fitted = scaling.inputs != "none" and not scaling.bounds
         torch.default_generator.manual_seed(0)  # reading may augment
-        for start in range(0, len(samples), _MEASURED_AT_ONCE) if scaling.inputs != "none" else ():
+        for start in range(0, len(samples), _MEASURED_AT_ONCE) if fitted else ():
             inputs = samples.inputs(np.arange(start, min(start + _MEASURED_AT_ONCE, len(samples))))
             for key in scaled:
                 own, label = Moments.of(inputs[key], scaling.per), f"input/{key}"
@@ -128,12 +138,6 @@ class Host:
                 rows.append(compute(name))
         stacked = {key: torch.from_numpy(np.stack([row[key] for row in rows])) for key in rows[0]}
         return Statistics(list(names), stacked)
-
-
-def _release(updates: Updates, task: Train) -> Updates:
-    """The one step through which training's results leave the clients."""
-    usable = screen(measure(updates))
-    return total(usable) if task.summed else usable
 
 
 @contextmanager

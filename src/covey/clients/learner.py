@@ -4,18 +4,23 @@ from collections.abc import Mapping, Sequence
 
 import torch
 
+from covey.clients.own_step import run_own_step
 from covey.data.samples import ClientData
 from covey.experiment.schema import Experiment
 from covey.federation.messages import Setup, Train
 from covey.models.building import UserCode, build, with_defaults
 from covey.models.state import Tensors, nest, unnest
+from covey.privacy.secret import Secret
 from covey.statistics.scores import Tally
-from covey.strategies import Correction, Local
-from covey.training.batches import encode
+from covey.strategies import Correction, Local, LocalStep
+from covey.training.batches import TARGET, encode
+from covey.training.engine import Engine
 from covey.training.evaluation import evaluate
 from covey.training.layout import choose_layout
 from covey.training.objective import Objective
+from covey.training.private import PrivateTrainer
 from covey.training.trainer import Job, Trainer
+from covey.updates.attacks import flip_labels
 from covey.updates.updates import Updates
 
 
@@ -29,13 +34,14 @@ class Learner:
         correction: Correction,
         clients: Mapping[str, ClientData],
         setup: Setup,
+        secret: Secret | None,
     ) -> None:
         self._experiment = experiment = with_defaults(experiment, setup.problem, code)
         self._code, self._correction, self._clients = code, correction, clients
-        self._roles = setup.roles
+        self._roles, self._secret = setup.roles, secret
+        self.parameters = {name for name, role in setup.roles.items() if role.kind == "parameter"}
         self._network = build(experiment, code.model, setup.problem, experiment.device)
         self._network.load(setup.model)
-        choose_layout(self._network)
         if isinstance(code.loss, torch.nn.Module):
             code.loss.to(experiment.device)
         self._objective = Objective(self._network, experiment.training, code.loss)
@@ -43,24 +49,32 @@ class Learner:
             name: {split: encode(samples, self._network) for split, samples in data.items()}
             for name, data in clients.items()
         }
+        self._training = {name: own["train"] for name, own in self._rows.items() if "train" in own}
+        if (attack := experiment.attack) and attack.kind == "label-flip":
+            for name in self._training.keys() & (attack.clients or ()):
+                columns, classes = self._training[name].columns, setup.problem.classes
+                columns[TARGET] = flip_labels(columns[TARGET], len(classes) if classes else None)
         self._first_local = self._placed({name: setup.model[name] for name in self._in("local")})
+        self._example = next(rows for own in self._rows.values() for rows in own.values())
+        choose_layout(self._objective, self._example)
+        self._unsaved = {name: buffer.clone() for name, buffer in self._unsaved_buffers().items()}
         self._shared: Tensors = {}
-        self._trainers: dict[frozenset[str], Trainer] = {}
+        self._trainers: dict[frozenset[str], Trainer | PrivateTrainer] = {}
+        if experiment.privacy and experiment.privacy.unit == "record" and self._training:
+            self._trainer(())  # refuses an unfit model before the run starts
 
     def receive(self, shared: Tensors) -> None:
         """Take the server's model, whose shapes may have changed."""
         self._shared = self._placed(shared)
         if self._network.load(self._shared):
+            choose_layout(self._objective, self._example)
             self._trainers.clear()
 
-    def trainer(self, task: Train) -> Trainer:
-        """The trainer for the present shapes and the task's frozen tensors."""
-        frozen = frozenset([*self._in("frozen"), *task.frozen])
-        if frozen not in self._trainers:
-            rows = {name: own["train"] for name, own in self._rows.items() if "train" in own}
-            seed, offsets = self._experiment.seed, self._correction.offsets
-            self._trainers[frozen] = Trainer(self._objective, rows, frozen, seed, offsets)
-        return self._trainers[frozen]
+    def cohorts(self, task: Train, names: Sequence[str]) -> list[list[str]]:
+        """Who trains together."""
+        if isinstance(self._correction, LocalStep):
+            return [[name] for name in names]
+        return list(self._trainer(task.frozen).cohorts(names))
 
     def train(
         self, task: Train, cohort: list[str], states: Sequence[Tensors]
@@ -73,37 +87,67 @@ class Learner:
         }
         own = [self._local(state) for state in states]
         local = {name: torch.stack([each[name] for each in own]) for name in self._first_local}
-        view = Local(
-            {name: t for name, t in shared.items() if self._roles[name].kind == "parameter"},
-            self._placed(task.extra),
-            [unnest("strategy", state) for state in states],
-        )
-        moment = (task.round, task.exchange)
-        job = Job(moment, task.lr, shared | local, self._correction.drift(view), frozenset(local))
-        trained = self.trainer(task).train(cohort, job)
-        extra, kept = self._correction.finish(view, trained.mean_gradient)
+        if isinstance(self._correction, LocalStep):
+            self._network.load(self._shared | {name: tensor[0] for name, tensor in local.items()})
+            rows, seed = self._training[cohort[0]], self._experiment.seed
+            engine = Engine(self._objective, self._frozen(task.frozen), rows)
+            trained, extra, kept = run_own_step(
+                self._correction, engine, cohort[0], rows, states[0], task, seed
+            )
+        else:
+            view = Local(
+                {name: tensor for name, tensor in shared.items() if name in self.parameters},
+                self._placed(task.extra),
+                [unnest("strategy", state) for state in states],
+            )
+            moment, drift = (task.round, task.exchange), self._correction.drift(view)
+            job = Job(moment, task.lr, shared | local, drift, frozenset(local))
+            trained = self._trainer(task.frozen).train(cohort, job)
+            extra, kept = self._correction.finish(view, trained.gradient)
+            kept = nest("strategy", kept)
 
-        samples = [len(self._rows[name]["train"]) for name in cohort]
+        for name, buffer in self._unsaved_buffers().items() if self._unsaved else ():
+            if name in self._unsaved and buffer.shape == self._unsaved[name].shape:
+                buffer.data = self._unsaved[name].clone()  # or it would pass to the next client
+
+        samples = [len(self._training[name]) for name in cohort]
         updates = Updates(cohort, samples, extra=extra, losses=trained.losses)
         for name, start in shared.items():
             end = trained.tensors[name]
             if self._roles[name].kind == "counter":
                 updates.counters[name] = end
-            elif self._roles[name].kind == "parameter":
+            elif name in self.parameters:
                 updates.change[name] = end.sub_(start)
             else:  # a constant mask may hold infinities, whose difference is NaN
                 updates.change[name] = (end - start).masked_fill_(end == start, 0)
-        personal = {name: trained.tensors[name] for name in local}
-        return updates, nest("model", personal) | nest("strategy", kept)
+        return updates, nest("model", {name: trained.tensors[name] for name in local}) | kept
 
     def score(self, name: str, split: str, state: Tensors) -> Tally:
-        """One client's tally for the model last received, with its own local tensors."""
-        if self._first_local:
-            self._network.load(self._local(state))
+        """One client's tally for the model last received, with any tensors of its own."""
+        if self._first_local or isinstance(self._correction, LocalStep):
+            self._network.load(self._shared | self._local(state))
         torch.default_generator.manual_seed(self._experiment.seed)  # reading may augment
         by_recording = self._experiment.evaluation.unit == "recording"
         rows, samples = self._rows[name][split], self._clients[name][split]
         return evaluate(self._objective, rows, samples, self._code.metrics, by_recording)
+
+    def _trainer(self, held: Sequence[str]) -> Trainer | PrivateTrainer:
+        """The trainer for the present shapes and the tensors that an exchange holds still."""
+        if (frozen := self._frozen(held)) not in self._trainers:
+            common = self._objective, self._training, frozen
+            if self._secret and (privacy := self._experiment.privacy) and privacy.unit == "record":
+                self._trainers[frozen] = PrivateTrainer(*common, privacy, self._secret)
+            else:
+                seed, offsets = self._experiment.seed, self._correction.offsets
+                self._trainers[frozen] = Trainer(*common, seed, offsets)
+        return self._trainers[frozen]
+
+    def _unsaved_buffers(self) -> Tensors:
+        named = self._network.module.named_buffers()
+        return {name: buffer for name, buffer in named if name not in self._roles}
+
+    def _frozen(self, held: Sequence[str]) -> frozenset[str]:
+        return frozenset([*self._in("frozen"), *held])
 
     def _local(self, state: Tensors) -> Tensors:
         return self._first_local | self._placed(unnest("model", state))

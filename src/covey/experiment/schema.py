@@ -6,17 +6,19 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from covey.experiment.data_settings import DataSettings
+from covey.experiment.safeguards import Attack, Baselines, Privacy
 from covey.experiment.section import BadKey, Only, Section
+from covey.experiment.strategy_settings import Strategy
 from covey.experiment.values import Count, NonNegative, Positive, Share, Texts
 
 
 class Model(Section):
     """The network."""
 
-    name: Literal["dense", "conv1d"] | None = None
+    name: Literal["dense", "conv1d", "lstm"] | None = None
     factory: str | None = None
-    hidden: Annotated[list[Count] | None, Only("name", "dense", "conv1d")] = None
-    dropout: Annotated[Share | None, Only("name", "dense", "conv1d")] = None
+    hidden: Annotated[list[Count] | None, Only("name", "dense", "conv1d", "lstm")] = None
+    dropout: Annotated[Share | None, Only("name", "dense", "conv1d", "lstm")] = None
     weights: Path | None = None
     local: Texts = Field(default=[])
     frozen: Texts = Field(default=[])
@@ -45,21 +47,6 @@ class Training(Section):
     loss: Literal["cross-entropy", "mse", "mae", "huber"] | None = None
     label_smoothing: Annotated[Share, Only("loss", None, "cross-entropy")] = 0.0
     class_weights: Literal["none", "balanced"] | dict[str, Positive] = "none"
-
-
-class Strategy(Section):
-    """How the clients' work is combined."""
-
-    name: Literal["fedavg", "fedprox", "scaffold"] | None = None
-    factory: str | None = None
-    fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
-    mu: Annotated[NonNegative, Only("name", "fedprox")] = 0.01
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if self.name and self.factory:
-            raise BadKey("factory", "and name both choose the strategy. Keep one.")
-        return self
 
 
 class Evaluation(Section):
@@ -117,6 +104,9 @@ class Experiment(DataSettings):
     strategy: Strategy = Strategy()
     evaluation: Evaluation = Evaluation()
     stop: Stop = Stop()
+    privacy: Privacy | None = None
+    attack: Attack | None = None
+    baselines: Baselines = Baselines()
     fleet: Fleet = Fleet()
 
     @classmethod

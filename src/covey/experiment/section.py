@@ -14,6 +14,11 @@ class Only:
     def __init__(self, selector: str, *values: object) -> None:
         self.selector, self.values = selector, values
 
+    def holds(self, choice: object) -> bool:
+        """Whether the key applies under this choice, or under a part of one such as `a+b`."""
+        parts = choice.split("+") if isinstance(choice, str) else [choice]
+        return any(part in self.values for part in parts)
+
 
 class BadKey(ValueError):
     """A fault in one key of the table being checked."""
@@ -38,7 +43,7 @@ class Section(BaseModel):
             for key, field in cls.model_fields.items()
             for rule in field.metadata
             if isinstance(rule, Only)
-            and table.get(rule.selector, cls.model_fields[rule.selector].default) not in rule.values
+            and not rule.holds(table.get(rule.selector, cls.model_fields[rule.selector].default))
         }
 
     @model_validator(mode="before")

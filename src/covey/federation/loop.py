@@ -5,14 +5,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from time import perf_counter
 
-from covey.experiment.schema import Experiment
-from covey.federation.round import Record, Round
-from covey.federation.server import Server
+from covey.federation import privacy
+from covey.federation.round import Federation, Record, Round
 from covey.federation.stopping import DIVERGED, Referee
 from covey.models.state import Model, Tensors
-from covey.statistics.holdings import Problem
-from covey.statistics.scores import pool, scores
-from covey.strategies import Strategy
 
 
 @dataclass(frozen=True)
@@ -29,27 +25,23 @@ Commit = Callable[[Checkpoint, dict[str, Tensors], Record, float], Record]
 
 
 def run_rounds(
-    experiment: Experiment,
-    problem: Problem,
-    strategy: Strategy,
-    server: Server,
-    referee: Referee,
-    last: Checkpoint,
-    commit: Commit,
+    federation: Federation, referee: Referee, last: Checkpoint, commit: Commit
 ) -> Iterator[tuple[Checkpoint, Record]]:
     """Run until the referee ends it, yielding each round once it is safely stored."""
+    experiment, server = federation.experiment, federation.server
     watched = ["validation", "train"] if experiment.stop.on == "train" else ["validation"]
     while not referee.verdict:
         began = perf_counter()
-        round = Round(server, experiment, last.round + 1)
-        model, state = strategy.round(last.model, last.state, round)
+        round = Round(federation, last.round + 1, last.state)
+        model, state = federation.strategy.round(last.model, last.state, round)
+        if experiment.privacy:
+            model = privacy.mend(model)
 
         record = round.record
-        for split in watched if round.number % experiment.evaluation.every == 0 else ():
-            if server.holders(split):
-                tallies, sent = server.evaluate(model, split)
-                record[split] = scores(pool(tallies.values()), problem.positive)
-                record["bytes_down_to_evaluate"] = record.get("bytes_down_to_evaluate", 0) + sent
+        if round.number % experiment.evaluation.every == 0:
+            record |= {
+                split: round.score(model, split) for split in watched if server.holders(split)
+            }
         if _blew_up(model, record):
             referee.end(DIVERGED, f"The model of round {round.number} gave NaN or infinity.")
             return

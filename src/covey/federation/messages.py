@@ -45,6 +45,7 @@ class Setup:
     """What stays the same for the whole run. `model` holds frozen and local tensors too."""
 
     problem: Problem
+    noise_multiplier: float | None
     roles: dict[str, Role]
     model: Tensors
 

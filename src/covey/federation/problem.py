@@ -2,13 +2,17 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from covey.errors import CoveyError, suggestion
+from covey.experiment.data_settings import Scaling
 from covey.experiment.schema import Experiment
 from covey.federation.server import Server
 from covey.models.building import UserCode, with_defaults
 from covey.statistics import scores
 from covey.statistics.holdings import Problem, class_counts
-from covey.statistics.moments import Scaler
+from covey.statistics.metrics import metric_names
+from covey.statistics.moments import Moments, Scaler
 
 
 def resolve(experiment: Experiment, problem: Problem, code: UserCode, server: Server) -> Experiment:
@@ -49,15 +53,22 @@ def resolve(experiment: Experiment, problem: Problem, code: UserCode, server: Se
 def fit(experiment: Experiment, problem: Problem, server: Server) -> Problem:
     """Complete a problem whose classes are settled, from statistics of the training data."""
     scaling, weights = experiment.scaling, experiment.training.class_weights
-    if scaling.inputs != "none" or scaling.target != "none":
-        moments = server.moments()
-        inputs = {
-            key: Scaler.fit(moments[f"input/{key}"], scaling.inputs)
-            for key in problem.inputs
-            if f"input/{key}" in moments
-        }
-        target = Scaler.fit(moments["target"], scaling.target) if "target" in moments else None
-        problem = replace(problem, input_scalers=inputs, target_scaler=target)
+    moments = _stated_ranges(scaling, problem)
+    if (scaling.inputs != "none" and not scaling.bounds) or (
+        scaling.target != "none" and not scaling.target_bounds
+    ):
+        moments |= server.moments()
+    inputs = {
+        key: Scaler.fit(moments[f"input/{key}"], scaling.inputs)
+        for key in problem.inputs
+        if f"input/{key}" in moments
+    }
+    if problem.keep_integers and inputs:
+        # Beside readings, integers are ids or tokens. Alone, they are what was meant to be scaled.
+        readings = {key: it for key, it in inputs.items() if problem.inputs[key].kind == "float"}
+        problem, inputs = replace(problem, keep_integers=bool(readings)), readings or inputs
+    target = Scaler.fit(moments["target"], scaling.target) if "target" in moments else None
+    problem = replace(problem, input_scalers=inputs, target_scaler=target)
     names = [str(label) for label in problem.classes or ()]
     if positive := experiment.evaluation.positive:
         _check_class(positive, names, "evaluation.positive")
@@ -73,14 +84,30 @@ def fit(experiment: Experiment, problem: Problem, server: Server) -> Problem:
     return problem
 
 
+def _stated_ranges(scaling: Scaling, problem: Problem) -> dict[str, Moments]:
+    """Public bounds, as the moments of two samples that lie at them."""
+    found = {}
+    if scaling.target_bounds:
+        found["target"] = Moments.of(np.array(scaling.target_bounds), "all")
+    for key, layout in problem.inputs.items() if scaling.bounds else ():
+        ends, shape = np.array(scaling.bounds).T.reshape(2, -1), [1] * len(layout.shape)
+        if ends.shape[1] > 1:
+            axis = -1 if scaling.per == "feature" else 0
+            if scaling.per == "all" or not shape or layout.shape[axis] != ends.shape[1]:
+                raise CoveyError(
+                    f"scaling.bounds has {ends.shape[1]} ranges, but {key} is {layout}. Give one "
+                    "range, or one for each entry of the axis that scaling.per names."
+                )
+            shape[axis] = ends.shape[1]
+        found[f"input/{key}"] = Moments.of(ends.reshape(2, *shape), scaling.per)
+    return found
+
+
 def _resolve_stop(
     experiment: Experiment, problem: Problem, code: UserCode, server: Server
 ) -> Experiment:
     stop, classes = experiment.stop, problem.classes
-    built_in = (
-        scores.CLASSIFICATION[: 4 if len(classes) == 2 else 2] if classes else scores.REGRESSION
-    )
-    known = [*built_in, "loss", *code.metrics]
+    known = [*metric_names(experiment, classes), *code.metrics]
     metric = stop.metric or (known[0] if stop.target is not None else "loss")
     if metric not in known:
         raise CoveyError(f"stop.metric: this run has no {metric!r}. {suggestion(metric, known)}")

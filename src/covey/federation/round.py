@@ -1,18 +1,36 @@
 """One round: who takes part, at what learning rate, and what it cost."""
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
+from covey.errors import CoveyError
 from covey.experiment.schema import Experiment, Training
+from covey.federation import privacy
 from covey.federation.messages import Train
 from covey.federation.server import Server
 from covey.models.state import Model, Tensors
+from covey.privacy.secret import Secret
 from covey.randomness import generator
+from covey.statistics.holdings import Problem
+from covey.statistics.scores import pool, scores
+from covey.strategies import Strategy
 from covey.updates import wire
 from covey.updates.updates import Updates
 
 Record = dict[str, Any]
 """One line of `rounds.jsonl`."""
+
+
+@dataclass(frozen=True)
+class Federation:
+    """What every round of a run shares."""
+
+    experiment: Experiment
+    problem: Problem
+    strategy: Strategy
+    server: Server
+    secret: Secret | None
 
 
 def choose(clients: list[str], fraction: float, seed: int, round: int) -> list[str]:
@@ -38,19 +56,31 @@ def learning_rate(training: Training, round: int) -> float:
 class Round:
     """Carries out a strategy's exchanges, and keeps the round's record."""
 
-    def __init__(self, server: Server, experiment: Experiment, number: int) -> None:
-        self.number, self.total_samples = number, server.total_samples
-        self._server, self._exchanges = server, 0
+    def __init__(self, federation: Federation, number: int, state: Tensors) -> None:
+        experiment, self._server = federation.experiment, federation.server
+        self._federation, self._exchanges = federation, 0
+        self.number, self.total_samples = number, self._server.total_samples
+        self.everyone = self._server.holders("train")
+        noising = experiment.privacy and experiment.privacy.noise == "server"
+        self._secret = federation.secret if noising else None
         fraction = experiment.strategy.fraction
-        self.clients = choose(server.holders("train"), fraction, experiment.seed, number)
-        self.record: Record = {
-            "round": number,
-            "seconds": 0.0,
-            "bytes_up": 0,
-            "bytes_down": 0,
+        if self._secret:
+            self.clients = privacy.sample(self.everyone, fraction, self._secret, number)
+        else:
+            self.clients = choose(self.everyone, fraction, experiment.seed, number)
+        self.record: Record = {"round": number, "seconds": 0.0, "bytes_up": 0, "bytes_down": 0}
+        self.clients = list(dict.fromkeys(federation.strategy.choose(state, self)))
+        if strangers := set(self.clients).difference(self.everyone):
+            raise CoveyError(
+                f"The strategy chose {strangers.pop()!r}, which is no training client."
+            )
+        self.record |= {
             "clients": len(self.clients),
             "lr": learning_rate(experiment.training, number),
         }
+        if experiment.attack and not self._secret:
+            attackers = set(experiment.attack.clients or ())
+            self.record["attackers"] = [name for name in self.clients if name in attackers]
 
     def train(
         self,
@@ -61,16 +91,43 @@ class Round:
         summed: bool = True,
     ) -> Updates:
         """One exchange: send the model and `extra`, and return the usable updates."""
-        record, lr = self.record, self.record["lr"]
-        task = Train(self.number, self._exchanges, lr, model.shared, extra or {}, [*frozen], summed)
-        updates = self._server.train(task, self.clients)
+        experiment, record, exchange = self._federation.experiment, self.record, self._exchanges
         self._exchanges += 1
+        if experiment.privacy and exchange >= self._federation.strategy.most_exchanges:
+            raise CoveyError("Under privacy, a strategy must state its most_exchanges in a round.")
+        summed = summed or bool(self._secret)
+        task = Train(
+            self.number, exchange, record["lr"], model.shared, extra or {}, [*frozen], summed
+        )
+        updates = self._server.train(task, self.clients)
         record["bytes_down"] += wire.length(task) * len(self.clients)
         record["bytes_up"] += updates.sent
         if updates.rejected:
             record["rejected"] = record.get("rejected", {}) | dict(sorted(updates.rejected.items()))
-        if updates.clients:
+        if updates.losses:
             losses = updates.mean(updates.losses)
             record.setdefault("start_loss", float(losses["first"]))
             record["train_loss"] = float(losses["mean"])
-        return updates
+        if not self._secret:
+            return updates
+        floats = {
+            k: t for k, t in model.shared.items() if t.is_floating_point() and k not in frozen
+        }
+        random = self._secret.generator("sum", self.number, exchange)
+        return privacy.noisy_mean(updates, floats, experiment, len(self.everyone), random)
+
+    def validate(self, model: Model) -> dict[str, float]:
+        """A model's scores on the pooled validation split, for a strategy to act on."""
+        if self._federation.experiment.privacy:
+            raise CoveyError(
+                "Under privacy, a strategy may not act on scores, which have no noise."
+            )
+        if not self._server.holders("validation"):
+            raise CoveyError("This strategy needs validation data. Set split.validation.")
+        return self.score(model, "validation")
+
+    def score(self, model: Model, split: str) -> dict[str, float]:
+        """A model's pooled scores on one split."""
+        tallies, sent = self._server.evaluate(model, split)
+        self.record["bytes_down_to_evaluate"] = self.record.get("bytes_down_to_evaluate", 0) + sent
+        return scores(pool(tallies.values()), self._federation.problem.positive)

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from covey.experiment.schema import Experiment
 from covey.federation.fleet import Fleet
 from covey.federation.messages import (
     Confirm,
@@ -57,9 +58,12 @@ class Server:
                 merged[key] = merged[key] + own if key in merged else own
         return merged
 
-    def set_up(self, problem: Problem, model: Model) -> None:
-        """Tell everyone the problem and the whole starting model."""
-        self._ask(Setup(problem, dict(model.roles), model.tensors), list(self.holdings), Kept)
+    def set_up(self, experiment: Experiment, problem: Problem, model: Model) -> None:
+        """Tell everyone the problem, the noise and the whole starting model."""
+        noise = experiment.privacy.noise_multiplier if experiment.privacy else None
+        self._ask(
+            Setup(problem, noise, dict(model.roles), model.tensors), list(self.holdings), Kept
+        )
 
     def train(self, task: Train, clients: Sequence[str]) -> Updates:
         """The usable updates of these clients."""

@@ -38,12 +38,13 @@ class Referee:
 
     def _check_health(self, record: Record) -> None:
         number, loss = record["round"], record.get("train_loss")
-        self._stalled = self._stalled + 1 if loss is None else 0
-        if loss is None:
-            # When few clients are drawn, one round may only have met the broken ones.
-            everyone = record["clients"] == self._clients
-            if everyone or self._stalled >= min(_STALLED_ROUNDS, self._rounds):
-                self.end(DIVERGED, f"No client gave a finite update in round {number}.")
+        stalled = 0 < len(record.get("rejected", ())) == record["clients"]
+        self._stalled = self._stalled + 1 if stalled else 0
+        # When few clients are drawn, one round may only have met the broken ones.
+        everyone = record["clients"] == self._clients
+        if stalled and (everyone or self._stalled >= min(_STALLED_ROUNDS, self._rounds)):
+            self.end(DIVERGED, f"No client gave a finite update in round {number}.")
+        if loss is None or stalled:
             return
         self._start_loss = self._start_loss or max(record["start_loss"], 1.0)
         if number >= self._rounds and loss > _BLOWN_UP * self._start_loss:

@@ -22,10 +22,10 @@ _idle: list["Worker"] = []
 class Worker:
     """One process. What it sends goes to `inbox`, and `None` when it ends."""
 
-    def __init__(self) -> None:
-        self.inbox = Inbox()
+    def __init__(self, program: str = "covey.fleets.worker", inbox: Inbox | None = None) -> None:
+        self.inbox = inbox or Inbox()
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "covey.fleets.worker"],
+            [sys.executable, "-P", "-m", program],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},

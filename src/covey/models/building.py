@@ -17,13 +17,19 @@ from covey.errors import CoveyError, listing, suggestion
 from covey.experiment.plugins import describe
 from covey.experiment.schema import Experiment
 from covey.experiment.schema import Model as ModelSettings
-from covey.models import conv1d, dense
+from covey.models import conv1d, dense, lstm
 from covey.models.network import Network, main_tensor
 from covey.models.state import Role, Tensors
 from covey.randomness import seeded_globals
 from covey.statistics.holdings import MOST_CLASSES, Problem
 
-BUILT_IN = {"dense": (dense.dense, dense.DEFAULTS), "conv1d": (conv1d.conv1d, conv1d.DEFAULTS)}
+BUILT_IN = {
+    "dense": (dense.dense, dense.DEFAULTS),
+    "conv1d": (conv1d.conv1d, conv1d.DEFAULTS),
+    "lstm": (lstm.lstm, lstm.DEFAULTS),
+}
+
+_RESHAPES = ("View", "Reshape", "Squeeze", "Unsqueeze", "Select", "Slice", "Permute", "Transpose")
 
 ModelSource = nn.Module | Callable[[], nn.Module]
 OnBatch = Callable[[Any, torch.Tensor], Any]
@@ -36,6 +42,14 @@ class UserCode:
     model: ModelSource | None = None
     loss: OnBatch | None = None
     metrics: Mapping[str, OnBatch] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.loss, nn.Module) and any(
+            p.requires_grad for p in self.loss.parameters()
+        ):
+            raise CoveyError(
+                "The loss has parameters, which would not train. Put them in the model."
+            )
 
 
 def with_defaults(experiment: Experiment, problem: Problem, code: UserCode) -> Experiment:
@@ -78,14 +92,20 @@ def settle(network: Network) -> Problem:
         if prod(shape) != prod(problem.target.shape):
             raise CoveyError(
                 f"The model gives {prod(shape)} values a sample, but y is {problem.target}. "
-                "Float y means regression; for classes, store y as integers."
+                "Float y means regression; for classes, store y as integers. To give your own loss "
+                "more than the prediction, return a tuple that starts with the prediction."
             )
         return problem
     width, classes = shape[0] if shape else 1, problem.classes
     if width > 1 and list(shape[1:]) != problem.target.shape:
         raise CoveyError(
             f"The model gives {tuple(shape)} a sample, but y is {problem.target}. It must give "
-            "[classes, ...] where y is [...]."
+            "[classes, ...] where y is [...]. For several labels a sample, store y as floats and "
+            "bring your own loss and metrics."
+        )
+    if -100 in classes:
+        raise CoveyError(
+            "y holds -100. Covey ignores no label: drop those samples, or name a class."
         )
     if max(width, 2) == len(classes):
         return problem
@@ -114,8 +134,8 @@ def roles(network: Network, settings: ModelSettings) -> dict[str, Role]:
             else "counter",
             "frozen" if is_frozen else "local" if name in local else "shared",
         )
-    if Role("parameter", "shared") not in found.values():
-        raise CoveyError("The model has no parameter that is both trained and shared.")
+    if not any(role.kind == "parameter" and role.scope != "frozen" for role in found.values()):
+        raise CoveyError("The model has no parameter to train.")
     return found
 
 
@@ -135,10 +155,14 @@ def load_weights(network: Network, weights: Path | Tensors) -> None:
 
 
 def _users(source: ModelSource) -> nn.Module:
+    instance = isinstance(source, nn.Module)
+    advice = " Pass a function that makes the model, in place of the model." * instance
+    if isinstance(source, nn.Module) and any(p._backward_hooks for p in source.parameters()):
+        raise CoveyError(f"A copy of this model would lose its gradient hooks.{advice}")
     try:
         module = deepcopy(source) if isinstance(source, nn.Module) else source()
     except Exception as error:
-        raise CoveyError(f"The model could not be made. {describe(error)}") from error
+        raise CoveyError(f"The model could not be made.{advice} {describe(error)}") from error
     if not isinstance(module, nn.Module):
         raise CoveyError(f"The model factory returned {type(module).__name__}, not an nn.Module.")
     return module
@@ -153,18 +177,26 @@ def _built_in(settings: ModelSettings, problem: Problem) -> nn.Module:
     return make(problem.inputs["x"].shape, outputs, settings.hidden, settings.dropout)
 
 
-def try_out(network: Network) -> torch.Tensor:
+def try_out(network: Network, with_graph: bool = False) -> torch.Tensor:
     """Run the module on made-up samples. Ones are valid as tokens, lengths and masks too."""
     layouts = network.problem.inputs
     inputs = {key: np.ones((2, *layout.shape), np.float32) for key, layout in layouts.items()}
     try:
-        with torch.no_grad(), torch.random.fork_rng(devices=[]):
+        with torch.set_grad_enabled(with_graph), torch.random.fork_rng(devices=[]):
             network.module.eval()
             output = network(network.encode_inputs(inputs))
     except Exception as error:
         shapes = ", ".join(f"{key} as {layout}" for key, layout in layouts.items())
         raise CoveyError(f"The model fails on samples with {shapes}. {describe(error)}") from error
     return main_tensor(output)
+
+
+def _ends_in_probabilities(network: Network) -> bool:
+    """Whether the last thing that the module does, but for reshaping, is a sigmoid or a softmax."""
+    node = try_out(network, with_graph=True).grad_fn
+    while node and node.name().startswith(_RESHAPES):
+        node = node.next_functions[0][0]
+    return node is not None and node.name().startswith(("Sigmoid", "Softmax"))
 
 
 def _matching(settings: ModelSettings, key: str, names: list[str]) -> set[str]:

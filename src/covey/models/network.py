@@ -16,6 +16,8 @@ from covey.statistics.holdings import Problem
 _SIZES = {"out_features": 0, "out_channels": 0, "num_features": 0, "in_features": 1}
 _VALUES_A_BATCH = 1 << 18
 
+Pins = dict[str, tuple[torch.Tensor, torch.Tensor]]
+
 
 class Network:
     """Wraps any `nn.Module`. Training, evaluation and prediction all go through it."""
@@ -26,9 +28,9 @@ class Network:
         example = next(floats, torch.empty(0))
         self.dtype, self.device = example.dtype, example.device
         self._by_keyword = _takes_keywords(module, list(problem.inputs))
-        saved = module.state_dict(keep_vars=True)
+        saved, layers = module.state_dict(keep_vars=True), dict(module.named_modules())
         self._slots = {
-            name: (module.get_submodule(name.rpartition(".")[0]), name.rpartition(".")[2])
+            name: (layers[name.rpartition(".")[0]], name.rpartition(".")[2])
             for name, _ in (*module.named_parameters(), *module.named_buffers())
             if name in saved
         }
@@ -37,8 +39,11 @@ class Network:
         """Run the module on a batch."""
         named = {key: inputs[key] for key in self.problem.inputs}
         if list(named) == ["x"]:
-            return self.module(named["x"])
-        return self.module(**named) if self._by_keyword else self.module(named)
+            output = self.module(named["x"])
+        else:
+            output = self.module(**named) if self._by_keyword else self.module(named)
+        squeezed = isinstance(output, torch.Tensor) and output.shape[:1] != (1,)
+        return output[None] if squeezed and len(next(iter(named.values()))) == 1 else output
 
     @property
     def batch_size(self) -> int:
@@ -76,13 +81,25 @@ class Network:
             resized = True
         return resized
 
+    def pin(self) -> Pins:
+        """Each tensor as it is now, and its memory."""
+        return {name: (tensor, tensor.detach()) for name, tensor in self.tensors().items()}
+
     @torch.no_grad()
-    def reclaim(self, buffers: Tensors) -> None:
-        """Where `forward` assigned a new tensor to a buffer, move its value into the old one."""
-        for name, own in buffers.items():
-            owner, key = self._slots[name]
-            if (current := getattr(owner, key)) is not own:
-                setattr(owner, key, own.copy_(current))
+    def reclaim(self, pins: Pins) -> bool:
+        """Move what `forward` assigned to a buffer, or to a `.data`, into the pinned memory.
+
+        Return whether there was any `.data`, which a recording of the step would miss.
+        """
+        rebound = False
+        for name, (tensor, memory) in pins.items():
+            if tensor.data_ptr() != memory.data_ptr():
+                tensor.data, rebound = memory.copy_(tensor.detach()), True
+            elif not isinstance(tensor, nn.Parameter):
+                owner, key = self._slots[name]
+                if (current := getattr(owner, key)) is not tensor:
+                    setattr(owner, key, tensor.copy_(current.detach()))
+        return rebound
 
     def encode_inputs(self, inputs: Mapping[str, np.ndarray]) -> Tensors:
         """Scale raw inputs, and give them the module's number type and device."""
@@ -107,10 +124,11 @@ class Network:
         tensor = main_tensor(output)
         if self.problem.classes is None:
             return tensor.reshape(len(tensor), *self.problem.target.shape)
-        if tensor.ndim == 1 or tensor.shape[1] == 1:  # one logit for two classes
-            logit = tensor.reshape(len(tensor), 1, *self.problem.target.shape)
-            return torch.cat([torch.zeros_like(logit), logit], 1)
-        return tensor
+        probabilities = getattr(self.problem, "probabilities", False)
+        if tensor.ndim == 1 or tensor.shape[1] == 1:  # one output for two classes
+            one = tensor.reshape(len(tensor), 1, *self.problem.target.shape)
+            tensor = torch.cat([1 - one if probabilities else torch.zeros_like(one), one], 1)
+        return tensor.clamp(min=1e-30).log() if probabilities else tensor
 
     def decode(self, output: Any) -> np.ndarray:
         """Class probabilities, or values in the targets' own units."""

@@ -3,11 +3,12 @@
 from time import perf_counter
 
 from covey.errors import CoveyError
+from covey.experiment.schema import Experiment
 from covey.federation.loop import Checkpoint
 from covey.federation.round import Record
-from covey.models.state import Tensors
+from covey.models.state import Tensors, unnest
 from covey.runs.checkpoints import Checkpoints
-from covey.runs.folder import RunFolder
+from covey.runs.folder import Facts, RunFolder
 
 
 class Ledger:
@@ -17,10 +18,20 @@ class Ledger:
         self._folder = folder
         self._checkpoints = Checkpoints(folder.path / "checkpoints")
         self.records: list[Record] = []
+        self.personal = False
+        """Whether any client keeps model tensors of its own."""
 
-    def begin(self, start: Checkpoint) -> None:
-        """Store round 0."""
+    def begin(self, experiment: Experiment, facts: Facts, start: Checkpoint) -> None:
+        """Make the folder a run. The facts come last, since they mark it as one."""
         self._checkpoints.save(start, {}, {})
+        self._folder.write_experiment(experiment)
+        self._folder.write_facts(facts)
+
+    def reopen(self, experiment: Experiment) -> None:
+        """Take a recovered run up again."""
+        (self._folder.path / "summary.json").unlink(missing_ok=True)
+        self._folder.write_experiment(experiment)
+        self._folder.write_records(self.records)
 
     def recover(self) -> tuple[Checkpoint, dict[str, Tensors]]:
         """The last committed round and the clients' state. It writes nothing."""
@@ -33,6 +44,7 @@ class Ledger:
                 f"{self._folder.path} is damaged: rounds.jsonl has {len(self.records)} rounds, and "
                 f"the last checkpoint is of round {last.round}. Restore it from a copy."
             )
+        self._notice(states)
         return last, states
 
     def commit(
@@ -43,4 +55,8 @@ class Ledger:
         record = record | {"seconds": perf_counter() - began}
         self._folder.append_record(record)
         self.records.append(record)
+        self._notice(states)
         return record
+
+    def _notice(self, states: dict[str, Tensors]) -> None:
+        self.personal = self.personal or any(unnest("model", own) for own in states.values())

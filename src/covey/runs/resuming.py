@@ -26,16 +26,18 @@ def inherit(experiment: Experiment, stored: Experiment) -> Experiment:
     if experiment.device == "auto":
         experiment = experiment.model_copy(update={"device": stored.device})
     experiment = experiment.fill("fleet", workers=stored.fleet.workers)
+    if experiment.privacy and stored.privacy:
+        experiment = experiment.fill("privacy", noise_multiplier=stored.privacy.noise_multiplier)
     return experiment.fill("training", decay_rounds=stored.training.decay_rounds)
 
 
 def check_settings(experiment: Experiment, stored: Experiment, done: int) -> None:
     """Refuse any change of settings but more rounds."""
-    new, old = dict(_flat(experiment.table())), dict(_flat(stored.table()))
+    new, old = dict(dotted(experiment.table())), dict(dotted(stored.table()))
     changes = [
         f"{key} was {old.get(key, 'unset')!r} and is now {new.get(key, 'unset')!r}"
         for key in {**old, **new}
-        if key not in _FREE and old.get(key) != new.get(key)
+        if key not in _FREE and not key.startswith("baselines.") and old.get(key) != new.get(key)
     ]
     if changes:
         raise CoveyError(f"Cannot resume with other settings: {listing(changes, 3)}. {_ADVICE}")
@@ -54,9 +56,10 @@ def check_facts(facts: Facts, stored: Facts) -> None:
         raise CoveyError(f"Cannot resume: the {listing(changed)} changed. {_ADVICE}")
 
 
-def _flat(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def dotted(table: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each setting under its dotted key."""
     for key, value in table.items():
         if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
+            yield from dotted(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value

@@ -27,12 +27,12 @@ class ControlVariates(Correction):
     def drift(self, local: Local) -> Drift:
         """Add `c - c_i` to every gradient."""
         own = local.kept("control")
-        return Drift(offset={name: local.received[name] - own[name] for name in own}, track=True)
+        return Drift(offset={name: local.received[name] - own[name] for name in own}, track="steps")
 
-    def finish(self, local: Local, mean_gradient: Tensors) -> tuple[Tensors, Tensors]:
+    def finish(self, local: Local, gradient: Tensors) -> tuple[Tensors, Tensors]:
         """Send the change in `c_i`, and keep its new value."""
-        change = {name: mean_gradient[name] - old for name, old in local.kept("control").items()}
-        return change, nest("control", mean_gradient)
+        change = {name: gradient[name] - old for name, old in local.kept("control").items()}
+        return change, nest("control", gradient)
 
     def advance(self, state: Tensors, updates: Updates, total_samples: int) -> Tensors:
         """Move `c` by the share of all samples that took part."""

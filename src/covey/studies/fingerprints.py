@@ -45,14 +45,14 @@ def _code(code: Values) -> Values:
     import safetensors.torch
     from torch import nn
 
-    from covey.api.fingerprints import _describe
+    from covey.api.fingerprints import outline
 
     def describe(thing: object) -> object:
         if isinstance(thing, nn.Module):
-            return [_describe(layer) for layer in thing.modules()]
+            return [outline(layer) for layer in thing.modules()]
         if isinstance(thing, dict):
             return {key: describe(it) for key, it in thing.items()}
-        return _describe(thing)
+        return outline(thing)
 
     found = {key: describe(it) for key, it in code.items()}
     if weights := code.get("weights"):

@@ -12,6 +12,7 @@ from covey.experiment.data_settings import DataSettings
 from covey.experiment.loading import Source, load
 from covey.experiment.schema import Experiment
 from covey.statistics import scores
+from covey.statistics.metrics import metric_names
 from covey.studies.fingerprints import fingerprints
 from covey.studies.folder import FORMAT_VERSION
 from covey.studies.grid import Cell, Values, check_size, chosen_keys, expand
@@ -181,10 +182,7 @@ def _criterion(
     request: Request, found: Inspection, chosen: list[str]
 ) -> tuple[str, Literal["max", "min"]]:
     own, classes = request.code.get("metrics", {}), found.classes
-    built_in = (
-        scores.CLASSIFICATION[: 4 if len(classes) == 2 else 2] if classes else scores.REGRESSION
-    )
-    known = [*built_in, *(["wape"] if found.experiment.forecast else []), "loss", *own]
+    known = [*metric_names(found.experiment, classes), *own]
     metric = request.metric or known[0]
     if metric not in known:
         raise CoveyError(f"--metric: these runs have no {metric!r}. {suggestion(metric, known)}")

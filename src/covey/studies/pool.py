@@ -1,8 +1,5 @@
 """Share the cores among whole runs: each worker process does one at a time."""
 
-import os
-import subprocess
-import sys
 from collections import deque
 from collections.abc import Generator, Sequence
 from typing import Any
@@ -16,23 +13,6 @@ from covey.fleets.processes import Inbox, Worker
 Event = tuple[int, str, Any]
 """A job's position, and then `round` with the share done, `notice` with its text, or `end` with
 the error, if there was one."""
-
-
-class _Runner(Worker):
-    """A worker whose program is `covey.studies.worker`."""
-
-    def __init__(self, inbox: Inbox, shared: Frames) -> None:
-        self.inbox = inbox
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "covey.studies.worker"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-            start_new_session=True,  # Ctrl-C is for the parent, which then ends its workers
-        )
-        assert self.process.stdout
-        channel.listen(self.process.stdout, lambda frames: inbox.put((self, frames)))
-        self.send(shared)
 
 
 def pack_shared(arguments: dict[str, Any]) -> Frames:
@@ -55,7 +35,10 @@ def run_jobs(
     try:
         while waiting or busy:
             while waiting and len(busy) < cores:
-                worker = idle.pop() if idle else _Runner(inbox, shared)
+                if not idle:
+                    idle.append(Worker("covey.studies.worker", inbox))
+                    idle[0].send(shared)
+                worker = idle.pop()
                 busy[worker], job = waiting.popleft()
                 worker.send(channel.pack(job))
             worker, frames = inbox.get()

@@ -49,8 +49,8 @@ class Engine:
         self.trained = [k for k in self.own if k not in frozen and k not in self._buffers]
         self.varying = [name for name in self.own if name not in frozen]
         self._wanted = [self.own[name] for name in self.trained]
-        self._frozen = frozen
-        self._device = objective.network.device
+        self._frozen, self._pins, self._rebinds = frozen, objective.network.pin(), False
+        self.device = objective.network.device
         self._programs: dict[int, Program | None] = {}
         self._footprint = self._usual_size = 0
         self.cohort_size = 1
@@ -59,15 +59,16 @@ class Engine:
         """Put the module in training mode, with only this engine's parameters trained."""
         module = self.objective.network.module
         module.train()
+        self.objective.network.reclaim(self._pins)
         for name, tensor in self.own.items():
             if name not in self._buffers:
                 tensor.requires_grad_(name in self.trained)
             elif name in self._frozen and name.endswith("running_mean"):
-                module.get_submodule(name.rpartition(".")[0]).eval()
+                dict(module.named_modules())[name.rpartition(".")[0]].eval()
 
     def consider_stacking(self, batch_size: int) -> None:
         """Set `cohort_size` to as many clients as fit the budget, if the step can be stacked."""
-        limits, self._usual_size = LIMITS[self._device.type], batch_size
+        limits, self._usual_size = LIMITS[self.device.type], batch_size
         weights = sum(self.own[name].nbytes for name in self.varying)
         if weights <= limits.weights and self._program(batch_size):
             fit = limits.cohort // (2 * weights + self._footprint)
@@ -106,43 +107,42 @@ class Engine:
         clients, results = len(state[self.varying[0]]), []
         own = [self.own[name] for name in state]
         for row in range(clients):
-            torch._foreach_copy_(own, [tensor[row] for tensor in state.values()])
+            torch._foreach_copy_(own, mine := [tensor[row] for tensor in state.values()])
             streams.use(first + row)
             part = batch if clients == 1 else {k: t.chunk(clients)[row] for k, t in batch.items()}
             results.append(self._step(part))
-            for name in state.keys() & self._buffers:
-                state[name][row] = self.own[name]
+            torch._foreach_copy_(mine, own)  # `forward` may change buffers, and even weights
         return [_stack(each) for each in zip(*results, strict=True)]
 
     def _step(self, batch: Tensors) -> Results:
         loss, gradients = self.objective.gradients(batch, self._wanted)
-        if self._buffers:
-            self.objective.network.reclaim({name: self.own[name] for name in self._buffers})
+        self._rebinds |= self.objective.network.reclaim(self._pins)
         return [loss, *(g.to_dense() if g is not None and g.is_sparse else g for g in gradients)]
 
     def _program(self, size: int) -> Program | None:
         """The stacked step for batches of one size, if it does what the module does."""
         if size not in self._programs:
             saved = {name: self.own[name].clone() for name in self.varying}
-            cuda = [self._device] if self._device.type == "cuda" else []
+            cuda = [self.device] if self.device.type == "cuda" else []
             try:
                 with torch.random.fork_rng(devices=cuda):
                     self._programs[size] = self._record(size)
             except Exception:  # a fault of the user's own shows when the module runs as it is
                 self._programs[size] = None
+            self.objective.network.reclaim(self._pins)
             self.objective.network.load(saved)
         return self._programs[size]
 
     def _record(self, size: int) -> Program | None:
-        rows = torch.arange(3 * size, device=self._device) % len(self._example)
+        rows = torch.arange(3 * size, device=self.device) % len(self._example)
         batch = self._example.take(rows[:size])
         inputs = [*(self.own[name] for name in self.varying), *batch.values()]
-        most = LIMITS[self._device.type].step
+        most = LIMITS[self.device.type].step
         start = {name: self.own[name].clone() for name in self.varying}
         tape = record(lambda: self._step(batch), inputs, self.objective.network.module, most)
         self._footprint = tape.footprint
         program = Program(tape)
-        return program if self._agrees(program, start, rows[size:]) else None
+        return program if not self._rebinds and self._agrees(program, start, rows[size:]) else None
 
     def _agrees(self, program: Program, start: Tensors, rows: torch.Tensor) -> bool:
         """Try both ways on two clients, with weights and data that the tape has not seen.
@@ -157,12 +157,14 @@ class Engine:
         copy = {name: tensor.clone() for name, tensor in state.items()}
         expected = self._one_by_one(state, self._example.take(rows), self._streams(), 0)
         found = self._replay(program, copy, self._example.take(rows), self._streams(), 0)
+        if any(g is not None and g.ndim > 2 and not g.any() for g in expected):
+            return False  # nothing was put to the test
         largest = max(float(g.abs().max()) for g in expected[1:] if g is not None)
         pairs = zip([*found, *copy.values()], [*expected, *state.values()], strict=True)
         return all(_close(one, other, 1e-5 * largest) for one, other in pairs)
 
     def _streams(self) -> Streams:
-        return Streams([1, 2], self._device)
+        return Streams([1, 2], self.device)
 
 
 def _close(found: torch.Tensor | None, expected: torch.Tensor | None, floor: float) -> bool:

@@ -7,27 +7,33 @@ import numpy as np
 import torch
 from torch import nn
 
-from covey.errors import CoveyError
-from covey.models.building import try_out
 from covey.models.network import Network
+from covey.training.batches import Rows
+from covey.training.objective import Objective
 
 _FEWEST_CHANNELS = 16  # a vector register's worth
 _FEWEST_POOLED = 20_000  # values, below which the call costs more than it saves
 
 
-def choose_layout(network: Network) -> None:
+def choose_layout(objective: Objective, example: Rows) -> None:
     """Put channels last where there are enough, which spares a reordering around each layer."""
+    network = objective.network
     for layer in network.module.modules() if network.device.type == "cpu" else ():
         if type(layer) in (nn.MaxPool1d, nn.MaxPool2d) and not layer.return_indices:
             layer.forward = partial(_pool_across_planes, layer)  # type: ignore[arg-type]
     widths = [m.out_channels for m in network.module.modules() if isinstance(m, nn.Conv2d)]
     if not widths or max(widths) < _FEWEST_CHANNELS:
         return
+    saved = {name: tensor.detach().clone() for name, tensor in network.tensors().items()}
     _lay_out(network, torch.channels_last)
     try:
-        try_out(network)
-    except CoveyError:  # such as from `view` on a feature map
+        for training in (False, True):
+            network.module.train(training)
+            batch = example.take(torch.arange(2, device=network.device) % len(example))
+            objective.gradients(batch, [p for p in network.module.parameters() if p.requires_grad])
+    except Exception:  # such as from `view` on a feature map, in the model or in the loss
         _lay_out(network, torch.contiguous_format)
+    network.load(saved)
 
 
 def _lay_out(network: Network, layout: torch.memory_format) -> None:

@@ -20,6 +20,14 @@ Gradients = Sequence[torch.Tensor | None]
 
 _DISTANCES: dict[str | None, Any] = {"mse": F.mse_loss, "mae": F.l1_loss, "huber": F.huber_loss}
 
+# These want the class as a float, shaped like the output.
+_BINARY = (
+    nn.BCELoss,
+    nn.BCEWithLogitsLoss,
+    F.binary_cross_entropy,
+    F.binary_cross_entropy_with_logits,
+)
+
 
 class Objective:
     """A network with its loss."""
@@ -42,6 +50,8 @@ class Objective:
         if self.users_loss:
             if classes is None and isinstance(output, torch.Tensor):
                 output = self.network.values(output)  # or [n, 1] against [n] would broadcast
+            if classes and (self.users_loss in _BINARY or type(self.users_loss) in _BINARY):
+                y = y.to(output).view_as(output)
             return self.users_loss(output, y).mean()
         values, kind = self.network.values(output), self.settings.loss
         if classes is None:

@@ -13,6 +13,12 @@ from covey.updates.drift import Drift
 ADAM_BETAS, ADAM_EPSILON = (0.9, 0.999), 1e-8
 
 
+def decay(settings: Training, stacked: torch.Tensor) -> float:
+    """What share of a parameter joins its gradient. `l2` spares biases and other vectors."""
+    coupled = settings.weight_decay * (settings.optimizer != "adamw")
+    return coupled + 2 * settings.l2 * (stacked.ndim > 2)
+
+
 @dataclass(frozen=True)
 class Optimizer:
     """Parameters, with all that their steps need. Every tensor is held under its parameter's name.
@@ -42,19 +48,19 @@ class Optimizer:
         def zeros(names: Collection[str]) -> Tensors:
             return {name: torch.zeros_like(values[name]) for name in names}
 
+        if not drift.momentum:
+            settings = settings.model_copy(update={"momentum": 0.0})
         adam, bent = settings.optimizer != "sgd", [name for name in values if name not in spared]
-        coupled = settings.weight_decay * (settings.optimizer != "adamw")
-        decay = {name: coupled + 2 * settings.l2 * (it.ndim > 2) for name, it in values.items()}
         return Optimizer(
             settings,
-            {name: rate for name, rate in decay.items() if rate},
+            {name: rate for name, value in values.items() if (rate := decay(settings, value))},
             drift.pull,
             values,
             first=zeros(values if adam or settings.momentum else ()),
             second=zeros(values if adam else ()),
             anchors={name: start[name] for name in bent if drift.pull},
             offsets={name: drift.offset[name] for name in bent if name in drift.offset},
-            gradient_sums=zeros(bent if drift.track else ()),
+            gradient_sums=zeros(bent if drift.track == "steps" else ()),
         )
 
     def of(self, clients: int | slice) -> "Optimizer":

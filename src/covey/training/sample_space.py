@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from covey.models.network import Network, main_tensor
+from covey.models.network import Network
 from covey.models.state import Tensors
 from covey.training.batches import TARGET, Rows
 from covey.training.objective import Objective
@@ -23,6 +23,7 @@ _FEWEST_WEIGHTS = 100_000
 _INPUTS_A_SAMPLE = 4  # which also keeps XXᵀ well below the size of X
 _ROUNDS_TO_REPAY = 4  # of the one-off product XXᵀ
 _COHORT_BYTES = 64 << 20
+_MARK = -1024.0
 
 
 class _Product(torch.autograd.Function):
@@ -142,30 +143,50 @@ class SampleSpace:
 
 
 def _only_reads_input(objective: Objective, rows: Rows, name: str) -> bool:
-    """Whether the layer takes the raw input once, and nothing else needs that or its weights."""
-    network = objective.network
+    """Whether the layer takes the raw input once, and nothing else needs that or its weights.
+
+    If so, the stand-in gives the same loss and gradients, and its own weight is left alone.
+    """
+    network, key = objective.network, f"{name}.weight"
+    layer = network.module.get_submodule(name)
+    hooks = (layer._forward_hooks, layer._forward_pre_hooks, layer._backward_hooks)
+    if any(hooks) or any(tensor._backward_hooks for tensor in network.module.parameters()):
+        return False
     few = rows.take(torch.arange(4, device=network.device) % len(rows))
     x, seen = few["x"].flatten(1).clone(), list[bool]()
 
     def look(_layer: nn.Module, inputs: Any) -> None:
         seen.append(inputs[0].data_ptr() == few["x"].data_ptr() and torch.equal(inputs[0], x))
 
+    def step(each: Network, batch: Tensors) -> Tensors:
+        wanted = {k: tensor for k, tensor in each.tensors().items() if tensor.requires_grad}
+        with torch.random.fork_rng(devices=[x.device] if x.is_cuda else []):
+            torch.manual_seed(0)
+            trial = Objective(each, objective.settings, objective.users_loss)
+            loss, gradients = trial.gradients(batch, list(wanted.values()))
+        return {TARGET: loss} | {
+            k: g for k, g in zip(wanted, gradients, strict=True) if g is not None
+        }
+
     try:
         copy = Network(deepcopy(network.module), network.problem)
         stand_in = _Network(copy, name, len(x))
         stand_in.reserve(len(x))
-        layer = copy.module.get_submodule(name)
-        if layer._forward_hooks or layer._forward_pre_hooks:
-            return False
-        layer.register_forward_pre_hook(look)
-        start = x @ copy.tensors()[f"{name}.weight"].T
-        batch = {"start": start, "similarity": x @ x.T, "identity": x @ x.T, TARGET: few[TARGET]}
-        outputs = []
-        for each, inputs in ((copy, few), (stand_in, batch)):
-            with torch.random.fork_rng(devices=[x.device] if x.is_cuda else []):
-                torch.manual_seed(0)
-                outputs.append(main_tensor(each(inputs)))
+        copy.module.get_submodule(name).register_forward_pre_hook(look)
+        batch = {"start": x @ copy.tensors()[key].T, "similarity": x @ x.T, TARGET: few[TARGET]}
+        batch["identity"] = torch.eye(len(x)).to(x)
+        expected, found = step(copy, few), step(stand_in, batch)
+        found[key] = found[key].T @ x
+        stand_in.tensors()[key].fill_(_MARK)  # which a constraint on the weights would disturb
+        step(stand_in, batch)
+        scale = max(float(tensor.abs().max()) for k, tensor in expected.items() if k != TARGET)
+        return (
+            seen == [True]
+            and bool((stand_in.tensors()[key] == _MARK).all())
+            and all(
+                torch.allclose(found[k], it, 1e-4, 1e-3 * scale * (k != TARGET))
+                for k, it in expected.items()
+            )
+        )
     except Exception:  # the stand-in does not fit this model
         return False
-    error = (outputs[0] - outputs[1]).abs().max()
-    return seen == [True] and bool(error <= 1e-3 * outputs[0].abs().max())

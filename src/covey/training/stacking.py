@@ -11,7 +11,7 @@ import torch
 
 from covey.training.stacking_rules import stacked
 from covey.training.streams import Streams
-from covey.training.tape import Operation, Slot, Tape
+from covey.training.tape import Operation, Slot, Tape, Unrepeatable
 
 
 class Program:
@@ -20,6 +20,7 @@ class Program:
     def __init__(self, tape: Tape) -> None:
         self._tape = tape
         self._steps = [_Step(operation) for operation in tape.operations]
+        _refuse_lost_writes(self._steps)
         outputs = {slot.number for slot in tape.outputs if slot}
         last_use = {number: step for step in self._steps for number in step.reads}
         for number in last_use.keys() - outputs:
@@ -55,6 +56,17 @@ class Program:
         return [values[slot.number] if slot else None for slot in self._tape.outputs]
 
 
+def _refuse_lost_writes(steps: list["_Step"]) -> None:
+    """A view without a rule becomes a copy, so a write through it would go nowhere."""
+    copies: set[int] = set()
+    for step in steps:
+        through = bool(step.reads) and step.reads[0] in copies
+        if step.mutates and through:
+            raise Unrepeatable("it writes through an unusual view")
+        if step.views and (through or not step.kernel):
+            copies.update(step.writes)
+
+
 class _Step:
     """One operation, ready to run on the values of the slots."""
 
@@ -63,6 +75,7 @@ class _Step:
         self._random = operation.random
         self.kernel = None if self._random else stacked(operation)
         self.mutates = operation.function._schema.is_mutable
+        self.views = operation.function.is_view
         self.reads = [slot.number for slot in operation.reads()]
         self.writes = [slot.number if slot else -1 for slot in operation.results]
         self.frees: list[int] = []

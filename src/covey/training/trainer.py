@@ -3,19 +3,21 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import numpy as np
 import torch
 
 from covey.models.state import Tensors
 from covey.randomness import derive, generator, seeded_globals
-from covey.training.batches import Rows, batch_sizes, concatenate, schedule
+from covey.training.batches import Rows, Step, batch_sizes, concatenate, schedule
 from covey.training.engine import Engine
 from covey.training.objective import Objective
-from covey.training.optimizers import Optimizer
+from covey.training.optimizers import Optimizer, decay
 from covey.training.sample_space import SampleSpace
 from covey.training.streams import Streams
 from covey.updates.drift import Drift
+from covey.updates.updates import per_client
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,8 @@ class Trained:
 
     tensors: Tensors
     losses: Tensors
-    mean_gradient: Tensors
+    gradient: Tensors
+    """The one that the drift tracks, if any."""
 
 
 class Trainer:
@@ -96,67 +99,74 @@ class Trainer:
 
         engine, alone = self.engine, self.engine.cohort_size == 1 == len(cohort)
         engine.prepare()
-        state = {name: job.start[name] for name in engine.varying}
-        if alone:  # train in the module's own memory
-            state = {k: engine.own[k].detach()[None].copy_(t) for k, t in state.items()}
-        else:
-            state = {k: t.clone(memory_format=torch.contiguous_format) for k, t in state.items()}
-        values = {name: state[name] for name in engine.trained}
-        optimizer = Optimizer.start(self._settings, values, job.start, job.drift, job.local)
         seeds = [derive(self._seed, "dropout", *job.moment, name) for name in cohort]
         with seeded_globals(seeds[0]) if alone else nullcontext():
-            losses, steps = self._run(cohort, job, engine.own if alone else state, optimizer, seeds)
+            gradient = self._gradient(cohort, job, seeds) if job.drift.track == "start" else {}
+            state = self._state(job, alone)
+            values = {name: state[name] for name in engine.trained}
+            optimizer = Optimizer.start(self._settings, values, job.start, job.drift, job.local)
+            views = cache(lambda a, b: optimizer.of(0 if alone else slice(a, b)))
+            first, total, steps = torch.zeros(3, len(cohort), device=engine.device)
+            held = engine.own if alone else state
+            for step, loss, gradients in self._steps(
+                cohort, job, held, seeds, self._settings.epochs
+            ):
+                views(step.first, step.stop).step(gradients, step.number, job.lr)
+                total[step.first : step.stop].add_(loss, alpha=step.size)
+                if step.number == 1:
+                    first[step.first : step.stop] = loss
+                if optimizer.gradient_sums:
+                    steps[step.first : step.stop] = step.number
+        gradient |= {k: t / per_client(steps, t) for k, t in optimizer.gradient_sums.items()}
         return Trained(
             {name: tensor.clone() for name, tensor in state.items()} if alone else state,
-            losses,
-            {
-                k: t / steps.view(-1, *[1] * (t.ndim - 1))
-                for k, t in optimizer.gradient_sums.items()
-            },
+            {"first": first, "mean": total / (self._counts(cohort) * self._settings.epochs)},
+            gradient,
         )
 
-    def _run(
-        self,
-        cohort: Sequence[str],
-        job: Job,
-        state: Tensors,
-        optimizer: Optimizer,
-        seeds: list[int],
-    ) -> tuple[Tensors, torch.Tensor]:
-        """Take every step in place. Return the losses, and how many steps each client took."""
-        settings, network = self._settings, self._objective.network
-        counts = [len(self._clients[name]) for name in cohort]
-        sizes = [
-            batch_sizes(count, settings.batch_size, bool(self._objective.norms)) * settings.epochs
-            for count in counts
-        ]
-        orders = [
-            self._order(name, job) + offset
-            for name, offset in zip(cohort, np.cumsum([0, *counts]), strict=False)
-        ]
-        rows = concatenate([self._clients[name] for name in cohort])
-        streams = Streams(seeds, network.device)
-        first, total = torch.zeros(2, len(cohort), device=network.device).unbind()
-        views: dict[tuple[int, int], tuple[Tensors, Optimizer, torch.Tensor]] = {}
-        if state is self.engine.own:
-            views[0, 1] = state, optimizer.of(0), total
-        for step in schedule(orders, sizes, network.device):
-            a, b = step.first, step.stop
-            if (a, b) not in views:
-                tensors = {name: tensor[a:b] for name, tensor in state.items()}
-                views[a, b] = tensors, optimizer.of(slice(a, b)), total[a:b]
-            tensors, stepping, running = views[a, b]
-            if not rows.resident:
-                streams.use(a)  # reading may augment
-            loss, gradients = self.engine.gradients(tensors, rows.take(step.rows), step, streams)
-            stepping.step(gradients, step.number, job.lr)
-            running.add_(loss, alpha=step.size)
-            if step.number == 1:
-                first[a:b] = loss
-        seen = torch.tensor(counts, device=network.device) * settings.epochs
-        steps = torch.tensor([len(own) for own in sizes], device=network.device)
-        return {"first": first, "mean": total / seen}, steps
+    def _state(self, job: Job, in_module: bool) -> Tensors:
+        """The job's start, copied into the module's own memory or into new stacks."""
+        start = {name: job.start[name] for name in self.engine.varying}
+        if in_module:
+            return {k: self.engine.own[k].detach()[None].copy_(t) for k, t in start.items()}
+        return {k: t.clone(memory_format=torch.contiguous_format) for k, t in start.items()}
 
-    def _order(self, name: str, job: Job) -> np.ndarray:
-        random, count = generator(self._seed, "order", *job.moment, name), len(self._clients[name])
-        return np.concatenate([random.permutation(count) for _ in range(self._settings.epochs)])
+    def _gradient(self, cohort: Sequence[str], job: Job, seeds: list[int]) -> Tensors:
+        """Over all of each client's data, at the start. Buffers change only in a copy."""
+        state = self._state(job, in_module=False)
+        sums = {k: torch.zeros_like(state[k]) for k in self.engine.trained if k not in job.local}
+        for step, _, gradients in self._steps(cohort, job, state, seeds, epochs=1):
+            for name in sums.keys() & gradients:
+                sums[name][step.first : step.stop].add_(gradients[name], alpha=step.size)
+        counts, settings = self._counts(cohort), self._settings
+        return {
+            name: total / per_client(counts, total) + decay(settings, total) * state[name]
+            for name, total in sums.items()
+        }
+
+    def _counts(self, cohort: Sequence[str]) -> torch.Tensor:
+        return torch.tensor(
+            [len(self._clients[name]) for name in cohort], device=self.engine.device
+        )
+
+    def _steps(
+        self, cohort: Sequence[str], job: Job, state: Tensors, seeds: list[int], epochs: int
+    ) -> Iterator[tuple[Step, torch.Tensor, Tensors]]:
+        """Each step's losses and gradients, at whatever `state` holds by then."""
+        size, avoid_one = self._settings.batch_size, bool(self._objective.norms)
+        counts = [len(self._clients[name]) for name in cohort]
+        sizes = [batch_sizes(count, size, avoid_one) * epochs for count in counts]
+        orders = []
+        for name, count, end in zip(cohort, counts, np.cumsum(counts), strict=True):
+            random = generator(self._seed, "order", *job.moment, name)
+            orders.append(
+                np.concatenate([random.permutation(count) for _ in range(epochs)]) + end - count
+            )
+        rows = concatenate([self._clients[name] for name in cohort])
+        streams = Streams(seeds, self.engine.device)
+        views = cache(lambda a, b: {name: tensor[a:b] for name, tensor in state.items()})
+        for step in schedule(orders, sizes, self.engine.device):
+            if not rows.resident:
+                streams.use(step.first)  # reading may augment
+            tensors = state if state is self.engine.own else views(step.first, step.stop)
+            yield step, *self.engine.gradients(tensors, rows.take(step.rows), step, streams)

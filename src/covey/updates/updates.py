@@ -1,6 +1,6 @@
 """What clients send back from training: each one's own, or already summed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -139,11 +139,28 @@ def merge(groups: Sequence[Updates]) -> Updates:
     return merged
 
 
+def mix(tensors: Tensors, weights: torch.Tensor) -> Tensors:
+    """The weighted sum over clients of each tensor."""
+    return {
+        name: (weights.to(tensor) @ tensor.reshape(len(tensor), -1)).view(tensor.shape[1:])
+        for name, tensor in tensors.items()
+    }
+
+
+def norms(tensors: Iterable[torch.Tensor]) -> torch.Tensor:
+    """The length of each client's tensors, taken together."""
+    return torch.stack([tensor.reshape(len(tensor), -1).norm(dim=1) for tensor in tensors]).norm(
+        dim=0
+    )
+
+
+def per_client(values: torch.Tensor, like: torch.Tensor) -> torch.Tensor:
+    """One value for each client, shaped to broadcast against a stacked tensor."""
+    return values.view(-1, *[1] * (like.ndim - 1))
+
+
 def _weighted_sums(tensors: Tensors, samples: list[int]) -> Tensors:
     if len(samples) == 1:
         return {name: tensor * samples[0] for name, tensor in tensors.items()}
-    weights = torch.tensor([samples])
-    return {
-        name: (weights.to(tensor) @ tensor.reshape(len(tensor), -1)).view(1, *tensor.shape[1:])
-        for name, tensor in tensors.items()
-    }
+    floats = {name: t if t.is_floating_point() else t.double() for name, t in tensors.items()}
+    return {name: total[None] for name, total in mix(floats, torch.tensor(samples)).items()}

@@ -13,7 +13,7 @@ from covey.runs.report.charts import Series, inline
 from covey.runs.report.page import MOST_ROWS, _without_folders
 from covey.runs.report.tables import Table, heading, label
 from covey.runs.report.templates import render
-from covey.runs.resuming import _flat
+from covey.runs.resuming import dotted
 from covey.statistics.holdings import class_counts
 
 
@@ -130,7 +130,7 @@ def _scores(runs: list[_Run]) -> Table:
 
 
 def _differences(runs: list[_Run]) -> Table:
-    tables = [dict(_flat(_without_folders(run.experiment))) for run in runs]
+    tables = [dict(dotted(_without_folders(run.experiment))) for run in runs]
     for table, run in zip(tables, runs, strict=True):
         table |= {f"Fingerprint of the {key}": it[-8:] for key, it in run.facts.code.items()}
     rows = [

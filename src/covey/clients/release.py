@@ -1,0 +1,66 @@
+"""The one step that everything passes on its way out of a client."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from covey.errors import CoveyError, listing
+from covey.experiment.schema import Experiment
+from covey.federation.messages import Train
+from covey.privacy.secret import Secret
+from covey.statistics.holdings import Holding, Label, natural
+from covey.updates import attacks, privacy
+from covey.updates.updates import Updates, measure, screen, total
+
+
+@dataclass(frozen=True)
+class Release:
+    """Applies the experiment's privacy, and any simulated attack."""
+
+    experiment: Experiment
+    secret: Secret | None
+
+    def holding(self, name: str, holding: Holding) -> Holding:
+        """Under privacy, say only which splits there are, and give the public classes."""
+        if not (settings := self.experiment.privacy):
+            return holding
+        assert self.secret
+        classes: list[Label] = list(settings.classes or ())
+        if holding.target.kind == "float":
+            if classes:
+                raise CoveyError("privacy.classes has no effect in regression. Remove it.")
+        elif not classes:
+            raise CoveyError(
+                "privacy.classes is needed, such as ['fall', 'walk'] or [0, 1, 2]. A list made "
+                "from the data would reveal that someone holds a rare class."
+            )
+        elif unknown := [label for label in holding.labels if str(label) not in classes]:
+            raise CoveyError(f"privacy.classes lacks {listing(unknown)}, which {name!r} holds.")
+        elif holding.target.kind != "text":
+            if not all(str(label).lstrip("-").isdigit() for label in classes):
+                raise CoveyError("privacy.classes must be integers, as the labels are.")
+            classes = [int(label) for label in classes]
+        return replace(
+            holding,
+            samples=dict.fromkeys(holding.samples, 1),
+            recordings={},
+            labels=sorted(classes, key=natural),
+            label_counts={},
+            digest=self.secret.digest("data", name, holding.digest).hex(),
+        )
+
+    def updates(self, updates: Updates, task: Train, parameters: Collection[str]) -> Updates:
+        """Clip, add noise, count the bytes, and sum where the server allows it."""
+        settings, moment = self.experiment.privacy, (task.round, task.exchange)
+        if settings:
+            updates = privacy.withhold(updates)
+        if settings and settings.noise == "clients":
+            assert self.secret and settings.noise_multiplier
+            randoms = [self.secret.generator("update", *moment, name) for name in updates.clients]
+            deviation = settings.noise_multiplier * settings.clip
+            updates = privacy.add_noise(privacy.clip(updates, settings.clip), deviation, randoms)
+        if attack := self.experiment.attack:
+            updates = attacks.poison(updates, attack, parameters, self.experiment.seed, *moment)
+        if settings and settings.noise == "server":  # a trusted server's bound binds attackers too
+            updates = privacy.clip(updates, settings.clip)
+        usable = screen(measure(updates))
+        return total(usable) if task.summed else usable

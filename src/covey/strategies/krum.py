@@ -1,0 +1,39 @@
+"""Krum: take the update that lies closest to its neighbours, or the mean of the closest few.
+
+See Blanchard et al., "Machine Learning with Adversaries: Byzantine Tolerant Gradient Descent".
+"""
+
+from dataclasses import dataclass
+
+import torch
+
+from covey.models.state import Model, Tensors
+from covey.strategies.base import Round
+from covey.strategies.robust import Robust, note_dropped
+from covey.updates.updates import Updates, mix
+
+
+@dataclass(frozen=True)
+class Krum(Robust):
+    """Scores each update by its squared distances to the `N - attackers - 2` nearest others.
+
+    Attributes:
+        attackers: How many to allow for; by default the most that the proof covers.
+        keep: How many updates to average.
+    """
+
+    attackers: int | None = None
+    keep: int = 1
+
+    def combine(self, updates: Updates, model: Model, state: Tensors, round: Round) -> Tensors:
+        """The mean of the best."""
+        count = len(updates.clients)
+        flat = (tensor.reshape(count, -1).double() for tensor in updates.change.values())
+        products = sum((rows @ rows.T for rows in flat), torch.zeros(count, count).double())
+        distances = products.diagonal() + products.diagonal()[:, None] - 2 * products
+        attackers = max(0, (count - 3) // 2) if self.attackers is None else self.attackers
+        nearest = distances.sort(1).values[:, 1 : 1 + max(1, count - attackers - 2)]
+        kept = torch.zeros(count)
+        kept[nearest.sum(1).argsort(stable=True)[: self.keep]] = 1
+        note_dropped(round, updates.clients, 1 - kept)
+        return mix(updates.change, kept / kept.sum())
