@@ -181,12 +181,18 @@ def test_history_and_future_may_be_separate_files(trained):
         covey.predict(trained, "past.csv")
 
 
-def test_the_report_and_its_matrices(trained):
-    spread = trained.summary["diagnostics"]["spread"]
+def test_the_matrices_match_scipy_on_each_pair_s_training_loads():
+    frames = [readings(30, seed=n, size=100 + 5 * n).assign(id=n) for n in range(3)]
+    result = run(settings(series={"meter": "id"}) | {"rounds": 1}, data=save(pd.concat(frames)))
+    spread = result.summary["diagnostics"]["spread"]
     first = 4 * 24 + 11  # half a week's readings must lie before the horizon
-    loads = [frame.kW[first : 70 * 24 * 7 // 10] for frame in METERS.values()]
+    loads = [frame.kW[first : 21 * 24] for frame in frames]
     for key, test in (("levene", stats.levene), ("fligner", stats.fligner)):
-        assert np.log(spread[key][0][1]) == pytest.approx(np.log(test(*loads).pvalue))
+        expected = [[None if a is b else test(a, b).pvalue for b in loads] for a in loads]
+        np.testing.assert_allclose(np.array(spread[key], float), np.array(expected, float))
+
+
+def test_the_report(trained):
     page = trained.report.read_text("utf-8")
     for words in ("same hour last week", "stood in for a forecast", "against actual", "Fligner"):
         assert words in page
@@ -251,3 +257,11 @@ def test_the_recipe_takes_other_exports_by_overrides_alone():
 def test_unsound_settings_are_refused(sections, cause):
     with pytest.raises(CoveyError, match=cause):
         loaded(Path(save(readings())), **sections)
+
+
+def test_a_private_run_s_report_withholds_counts_and_readings():
+    private = {"privacy": {"unit": "record", "noise_multiplier": 1.0}, "rounds": 1}
+    result = run(settings() | LEARNING | private, data=save(readings()))
+    page = result.report.read_text("utf-8")
+    assert "counts are withheld" in page and "Samples in each split" not in page
+    assert "against actual" not in page and "Series: 1" not in page

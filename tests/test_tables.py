@@ -112,6 +112,11 @@ def test_rows_with_blanks_are_left_out_and_named():
     assert sum(len(data["train"]) for data in found.clients.values()) == 238
 
 
+def test_accents_and_spaces_that_look_alike_are_alike():
+    frame = patients().assign(site=["St Zo\u00eb", "St\u00a0Zoe\u0308 "] * 120)
+    assert list(loaded(frame).clients) == ["St Zo\u00eb"]
+
+
 def test_whole_numbers_are_classes_however_they_are_written():
     found = loaded(patients().assign(outcome=np.resize(["0", "1.0", "1", "0.0"], 240)))
     assert set(found.clients["north"]["train"].y.tolist()) == {0, 1}
@@ -126,6 +131,7 @@ def test_whole_numbers_are_classes_however_they_are_written():
         ({"outcome": ["1.5x", *np.arange(239) / 2]}, {}, "line 2: outcome is '1.5x'"),
         ({"site": ""}, {}, "every row needs one"),
         ({"site": ["North", "north"] * 120}, {}, "spelled both"),
+        ({"site": ["north.", "north"] * 120}, {}, "spelled both"),
         ({"age": np.nan}, {}, "Every row has a blank"),
         ({}, {"ignore": "weight"}, "columns.ignore: there is no 'weight'"),
         ({}, {"features": ["age"]}, "'sex' is not a feature"),

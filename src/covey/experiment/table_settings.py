@@ -1,5 +1,6 @@
 """What the columns of a table mean: plain features with a label, or a series to forecast."""
 
+import unicodedata
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -19,7 +20,7 @@ def plain_name(name: str) -> str:
     >>> plain_name(" Dry_Bulb ") == plain_name("drybulb")
     True
     """
-    return "".join(name.replace("_", " ").split()).casefold()
+    return "".join(unicodedata.normalize("NFKC", name).replace("_", " ").split()).casefold()
 
 
 class Columns(Section):

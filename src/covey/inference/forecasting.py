@@ -36,7 +36,9 @@ def forecasts(
         except CoveyError as error:
             yield UnreadableError(str(error))
     if frames and not all(map(_is_whole, frames)):
-        frames = [pd.concat(frames, ignore_index=True)]
+        frames = [joined := pd.concat(frames, ignore_index=True)]
+        if len(named := set(joined["field:meter"]) - {""}) == 1:  # one file's name gave the meter
+            joined["field:meter"] = named.pop()
     for frame in frames:
         for meter, rows in frame.groupby("field:meter", sort=False):
             try:
@@ -60,10 +62,15 @@ def _rows(name: str, experiment: Experiment) -> Any:
     frames = []
     needed = [*needed_columns(series, forecast), *(set(series.meter or ()) - set(fields))]
     for table in read_tables(path, name, data, needed):
+        for key, values in (data.only or {}).items():
+            if key not in keys and table.has(key):  # such as the channel; any meter is welcome
+                table = table.select(np.isin(table.text(key), values))
+        if not len(table):
+            raise CoveyError(f"{table.name} has no row that data.only chooses.")
         own = given | ({"sheet": table.sheet} if table.sheet and data.sheet else {})
         named = [key for key in dict.fromkeys(keys) if key in own or table.has(key)]
-        values = sources.field_values(table, named, own).values()
-        meter = ["/".join(row) for row in zip(*values, strict=True)] or [""] * len(table)
+        parts = sources.field_values(table, named, own).values()
+        meter = ["/".join(row) for row in zip(*parts, strict=True)] or [""] * len(table)
         frames.append(rows_of(table, {"meter": np.array(meter, object)}, series, forecast))
     return pd.concat(frames, ignore_index=True).assign(file=name)
 

@@ -119,7 +119,10 @@ class Predictor:
         fault = f"{blank.sum()} rows have a blank feature, and no prediction" * bool(blank.any())
         verdicts = self._verdicts(self.outputs(np.nan_to_num(x), name))
         found = [(None, None) if gap else it for gap, it in zip(blank, verdicts, strict=True)]
-        return [Prediction(name, *it, row=row, fault=fault or None) for row, it in enumerate(found)]
+        return [
+            Prediction(name, value, sure, row, fault=fault or None)
+            for row, (value, sure) in enumerate(found)
+        ]
 
     def _file(self, name: str, windows: bool) -> list[Prediction]:
         path = Path(name)

@@ -1,6 +1,7 @@
 """What a client says that it holds, and the learning problem that all holdings add up to."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -99,7 +100,8 @@ def refuse_near_twins(values: Iterable[str], what: str) -> None:
     """`Fall` beside `fall` is one thing typed twice, or two things; only the user knows which."""
     seen: dict[str, str] = {}
     for value in values:
-        if (twin := seen.setdefault(value.strip().casefold(), value)) != value:
+        plain = unicodedata.normalize("NFKC", value).strip().rstrip(".").casefold()
+        if (twin := seen.setdefault(plain, value)) != value:
             raise CoveyError(
                 f"The {what} is spelled both {twin!r} and {value!r}. If they are the same, rename "
                 "one to match; if not, give them clearly different names."

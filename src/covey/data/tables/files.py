@@ -2,6 +2,7 @@
 
 import csv
 import io
+import unicodedata
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -272,8 +273,8 @@ def _as_cell(value: Any, settings: Data) -> str:
 
 
 def _as_text(value: Any) -> str:
-    if isinstance(value, str):
-        return value.strip()
+    if isinstance(value, str):  # one spelling for accents and spaces, which look alike
+        return unicodedata.normalize("NFC", " ".join(value.split()))
     if pd.isna(value):
         return ""
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)

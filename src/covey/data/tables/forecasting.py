@@ -85,7 +85,7 @@ def _meters(
         for part in sources.parts(data, keys, needed_columns(series, forecast), findings)
     )
     groups: Any = rows.groupby([f"field:{key}" for key in keys]) if keys else [((), rows)]
-    coarsest = max(interval(own) for _, own in groups)
+    coarsest = max(interval(own, 1) for _, own in groups)
     fitting = next(minutes for minutes in (15, 30, 60) if minutes % coarsest == 0)
     experiment = experiment.fill("series", minutes=fitting)
     assert experiment.series

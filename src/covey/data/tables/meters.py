@@ -80,10 +80,10 @@ def rows_of(table: Table, fields: dict[str, np.ndarray], series: Series, forecas
     )
 
 
-def interval(rows: Any) -> int:
-    """The usual number of minutes from one of a meter's rows to the next."""
+def interval(rows: Any, lone: int) -> int:
+    """The usual number of minutes from one of a meter's rows to the next, or `lone` for one row."""
     steps, counts = np.unique(np.diff(np.unique(rows["time"])), return_counts=True)
-    step = int(steps[counts.argmax()]) if len(steps) else 60
+    step = int(steps[counts.argmax()]) if len(steps) else lone
     if 60 % step:
         raise CoveyError(
             f"{rows['source'].iloc[0]}: the readings are mostly {step:,} minutes apart. Forecasts "
@@ -94,7 +94,7 @@ def interval(rows: Any) -> int:
 
 def meter_of(rows: Any, series: Series) -> Meter:
     """Put one meter's rows on the clock of `series.minutes`."""
-    step, mended = interval(rows), Counter[str]()
+    step, mended = interval(rows, series.minutes or 60), Counter[str]()
     _check_clock(rows, step, series)
     known = [key for key in rows if key.startswith("known:")]
     groups = rows.groupby("time")

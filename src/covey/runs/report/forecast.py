@@ -56,7 +56,7 @@ def _trace(trace: dict[str, Any], band: dict[str, float] | None) -> Markup:
             low, high = (np.maximum(forecast + band[key] * level, floor) for key in ("low", "high"))
             axes.fill_between(hours, low, high, color=COLOURS[1], alpha=0.2, lw=0, label="80% band")
         ticks = np.arange(-(start.hour + start.minute / 60) % 24, np.nanmax(hours), 24)
-        axes.set_xticks(ticks, [f"{start + timedelta(hours=it):%a %d}" for it in ticks.tolist()])
+        axes.set_xticks(ticks, [f"{start + timedelta(hours=it):%a}" for it in ticks.tolist()])
         bottom, top = axes.get_ylim()
         axes.set_ylim(bottom, top + 0.16 * (top - bottom))
         axes.legend(frameon=False, ncols=3, loc="upper center", borderaxespad=0)

@@ -41,7 +41,7 @@ def write_report(folder: RunFolder) -> Path:
         interval=_interval(scores.get(split), experiment),
         classes=_classes(scores.get(split), facts),
         curves=_curves(records, facts),
-        holders=[] if getattr(experiment, "privacy", None) else _holders(facts),
+        holders=[] if experiment.privacy else _holders(facts),
         times=records
         and lines({"": [(r["round"], r["seconds"]) for r in records]}, from_zero=True),
         rejected=[(r["round"], *item) for r in records for item in r.get("rejected", {}).items()],
