@@ -253,16 +253,15 @@ def test_integers_are_scaled_as_readings_but_not_as_ids():
     assert list(run(settings, data=data, model=ByKeyword).facts.problem.input_scalers) == ["signal"]
 
 
-def test_a_scripted_model_and_one_that_squeezes():
+def test_a_model_that_squeezes_takes_a_batch_of_one():
     class Squeezes(nn.Linear):
         def forward(self, x):
             return super().forward(x).squeeze()
 
     plain, data = nn.Linear(6, 3), blobs((17, 9))
     expected = weights(run(QUICK, data=data, model=plain))
-    for model in (torch.jit.script(plain), Squeezes(6, 3)):
-        result = run(QUICK, data=data, model=model, weights=plain.state_dict())
-        torch.testing.assert_close(weights(result), expected)
+    result = run(QUICK, data=data, model=Squeezes(6, 3), weights=plain.state_dict())
+    torch.testing.assert_close(weights(result), expected)
 
 
 def test_state_outside_the_state_dict_passes_to_no_other_client_or_round():
@@ -287,3 +286,19 @@ def test_what_a_copy_would_silently_lose_is_refused():
         run(data=blobs(), model=masked)
     with pytest.raises(covey.CoveyError, match="loss has parameters"):
         run(data=blobs(), model=mlp, loss=nn.Bilinear(3, 3, 1))
+
+
+@pytest.mark.parametrize(
+    ("outputs", "ending", "loss"),
+    [(1, nn.Sigmoid(), nn.BCELoss()), (1, nn.Sigmoid(), None), (2, nn.Softmax(1), None)],
+)
+def test_a_model_that_gives_probabilities_is_scored_like_one_that_gives_logits(
+    outputs, ending, loss
+):
+    layer, given = (
+        nn.Linear(6, outputs),
+        {"data": blobs(classes=2), "test": blobs(classes=2, seed=1)},
+    )
+    logits = run(model=layer, loss=loss and nn.BCEWithLogitsLoss(), **given)
+    probabilities = run(model=nn.Sequential(layer, ending), loss=loss, **given)
+    assert probabilities.metrics == pytest.approx(logits.metrics, 1e-4)

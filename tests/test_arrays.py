@@ -62,8 +62,24 @@ def test_test_arrays_in_the_file_are_the_test_set():
 
 
 def test_a_client_can_be_held_out():
-    found = load({"split": {"holdout": {"client": "b"}}}, a=(ROWS, LABELS), b=(ROWS, LABELS))
+    found = load({"split": {"holdout": {"client": "b"}}}, a=(ROWS, LABELS), b=(-ROWS, LABELS))
     assert [list(data) for data in found.values()] == [["train", "validation"], ["test"]]
+    with pytest.raises(CoveyError, match="hold the same samples"):
+        load({"split": {"holdout": {"client": "b"}}}, a=(ROWS, LABELS), b=(ROWS, LABELS))
+
+
+def test_data_that_the_split_would_not_use_is_named():
+    settings = npz(x=ROWS, y=LABELS, x_test=ROWS, y_test=LABELS, ids=LABELS)
+    ignored = covey.inspect(settings | {"split": {"kind": "time"}}).findings.ignored
+    assert [name.split()[-1] for name in ignored] == ["ids", "x_test", "y_test"]
+    with pytest.raises(CoveyError, match="test data has no effect"):
+        covey.inspect({"split": {"kind": "time"}}, data=(ROWS, LABELS), test=(ROWS, LABELS))
+
+
+def test_a_recording_cannot_be_on_both_sides():
+    both = {"x": ROWS, "y": LABELS, "recording": LABELS}
+    with pytest.raises(CoveyError, match="in two splits"):
+        load(npz(**both, **{f"{key}_test": value for key, value in both.items()}))
 
 
 @pytest.mark.parametrize(

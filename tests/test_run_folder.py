@@ -159,6 +159,8 @@ def test_data_may_move_but_the_models_file_may_not_change(project):
         len(covey.run("e.toml", data="moved", set={"rounds": 2}, out="r", resume=True).rounds) == 2
     )
     Path("nets.py").write_text(NETS + "# edited")
+    with pytest.raises(covey.CoveyError, match="has changed since this run"):
+        covey.predict("r", "moved/c0.npz")
     with pytest.raises(covey.CoveyError, match="model's file changed"):
         covey.run("e.toml", data="moved", out="r", resume=True)
 

@@ -59,7 +59,7 @@ def run(whole: Simulation, final: Tensors, folder: RunFolder) -> dict[str, Any]:
 def _variants(whole: Simulation, final: Tensors) -> Iterator[tuple[str, Simulation]]:
     experiment, clients = whole.loaded.experiment, whole.loaded.clients
     off = {"privacy": None, "attack": None, "baselines": Baselines(), "strategy": Strategy()}
-    plain = experiment.model_copy(update=off)
+    plain = experiment.model_copy(update=off).with_("fleet", joins={})
 
     def variant(settings: Experiment, data: dict[str, ClientData], **changes: Any) -> Simulation:
         loaded = replace(whole.loaded, experiment=settings, clients=dict(data), diagnose=None)

@@ -50,7 +50,9 @@ def about_privacy(experiment: Experiment, spent: dict[str, Any]) -> list[str]:
         )
     if spent["unit"] == "record" and experiment.forecast:
         sentences.append(
-            "A record is one forecast with its lagged inputs. One reading feeds several records, "
-            "so has less protection."
+            "A record is one forecast with its lagged inputs. One reading feeds up to "
+            f"{experiment.records_per_reading} records, so has less protection."
         )
+    if experiment.forecast:
+        sentences.append("The forecast's band comes from validation scores, so is outside it too.")
     return sentences

@@ -37,7 +37,7 @@ from covey.runs.folder import FORMAT_VERSION, Facts, RunFolder
 from covey.runs.ledger import Ledger
 from covey.runs.report.page import write_report
 from covey.runs.summary import summarise
-from covey.statistics.holdings import agree
+from covey.statistics.holdings import Problem, agree
 from covey.strategies import LocalStep, Strategy, named
 from covey.updates import attacks
 
@@ -53,6 +53,7 @@ class Simulation:
     Attributes:
         weights: A `state_dict` to start from.
         grown: Whether `weights` may have other shapes than the model as it is built.
+        problem: An earlier run's classes and fitted scaling, to keep in place of fitting anew.
     """
 
     loaded: Loaded
@@ -60,6 +61,7 @@ class Simulation:
     weights: Tensors | None = None
     strategy: Strategy | None = None
     grown: bool = False
+    problem: Problem | None = None
 
     def run(
         self, folder: RunFolder, resume: bool, on_round: OnRound | None = None
@@ -78,7 +80,9 @@ class Simulation:
             clients = dict(self.loaded.clients) if experiment.baselines.run else self.loaded.clients
             host = Host(experiment, code, strategy.correction, secret, clients, states)
             with local_fleet(host) as fleet:
-                federation, facts, network = self._agree(host, strategy, Server(fleet))
+                federation, facts, network = self._agree(
+                    host, strategy, Server(fleet, experiment.fleet.joins)
+                )
                 experiment = federation.experiment
                 if last:
                     resuming.check_settings(experiment, folder.experiment(), last.round)
@@ -143,17 +147,18 @@ class Simulation:
         self, host: Host, strategy: Strategy, server: Server
     ) -> tuple[Federation, Facts, Network]:
         """Settle the problem and the settings with the clients, and build the first model."""
-        problem, code, secret = agree(server.holdings), host.code, host.secret
+        found, code, secret = agree(server.holdings), host.code, host.secret
+        problem = problems.continued(self.problem, found) if self.problem else found
         experiment = problems.resolve(host.experiment, problem, code, server)
         network = building.build(experiment, code.model, problem)
-        problem = building.settle(network)
+        problem = self.problem or building.settle(network)
         weights = experiment.model.weights if self.weights is None else self.weights
         if self.grown and self.weights:
             network.load(self.weights)
         elif weights is not None:
             building.load_weights(network, weights)
         known = fingerprints(experiment, code, strategy, network, weights is not None)
-        problem = problems.fit(experiment, problem, server)
+        problem = self.problem or problems.fit(experiment, problem, server)
         network = Network(network.module, problem)
         building.try_out(network)
         strategy = strategy.prepare(network)

@@ -44,7 +44,7 @@ class Live(logging.Handler):
         self._bar = progress.Progress(
             progress.SpinnerColumn(),
             progress.TextColumn("{task.description}"),
-            progress.BarColumn(16),
+            progress.BarColumn(16 if console.width >= 80 else 4),
             progress.TimeRemainingColumn(compact=True),
             progress.TextColumn("{task.fields[scores]}", markup=False),
             console=console,

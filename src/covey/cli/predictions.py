@@ -6,6 +6,7 @@ from itertools import chain, islice
 
 from covey.errors import UnreadableError
 from covey.inference.predictor import Predictor
+from covey.runs.report.tables import inert
 
 
 def print_predictions(predictor: Predictor, files: list[str], windows: bool) -> bool:
@@ -40,7 +41,4 @@ def _columns(predictor: Predictor, windows: bool) -> list[str]:
 
 
 def _cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula, so such text gets an apostrophe."""
-    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
-        return f"'{value}"
-    return float(f"{value:.7g}") if isinstance(value, float) else value
+    return float(f"{value:.7g}") if isinstance(value, float) else inert(value)

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from covey.clients.learner import Learner
+from covey.clients.measuring import measure
 from covey.clients.release import Release
 from covey.data.samples import ClientData, holding
 from covey.errors import ClientError, CoveyError, listing
@@ -18,12 +19,9 @@ from covey.federation.messages import Holdings, Kept, Reply, Statistics, Task, T
 from covey.models.building import UserCode
 from covey.models.state import Tensors
 from covey.privacy.secret import Secret
-from covey.statistics.moments import Moments
 from covey.statistics.scores import Tally
 from covey.strategies import Correction
 from covey.updates.updates import Updates, merge
-
-_MEASURED_AT_ONCE = 256
 
 
 @dataclass(eq=False)
@@ -54,7 +52,8 @@ class Host:
                 return Holdings({name: release.holding(name, held[name]) for name in names})
             case messages.Measure():
                 assert not self.experiment.privacy
-                return self._each(names, self._moments)
+                train = {name: self.clients[name]["train"] for name in names}
+                return self._each(names, lambda n: measure(self.experiment, task.problem, train[n]))
             case messages.Setup():
                 if self.experiment.privacy:
                     noise = task.noise_multiplier
@@ -115,21 +114,6 @@ class Host:
 
     def _state(self, name: str) -> Tensors:
         return self._pending.get(name) or self.states.get(name, {})
-
-    def _moments(self, name: str) -> Tally:
-        scaling, samples = self.experiment.scaling, self.clients[name]["train"]
-        found: dict[str, Moments] = {}
-        if scaling.target != "none" and not scaling.target_bounds:
-            found["target"] = Moments.of(samples.y, "feature")
-        scaled = [key for key, layout in samples.layouts()[0].items() if layout.kind != "bool"]
-        fitted = scaling.inputs != "none" and not scaling.bounds
-        torch.default_generator.manual_seed(0)  # reading may augment
-        for start in range(0, len(samples), _MEASURED_AT_ONCE) if fitted else ():
-            inputs = samples.inputs(np.arange(start, min(start + _MEASURED_AT_ONCE, len(samples))))
-            for key in scaled:
-                own, label = Moments.of(inputs[key], scaling.per), f"input/{key}"
-                found[label] = found[label] + own if label in found else own
-        return {f"{key}/{part}": it for key in found for part, it in vars(found[key]).items()}
 
     def _each(self, names: Sequence[str], compute: Callable[[str], Tally]) -> Statistics:
         rows = []

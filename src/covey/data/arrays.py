@@ -21,7 +21,7 @@ LARGEST_NPZ = 64 << 30
 
 _SUFFIXES = {
     "train": ("", "_train"),
-    "validation": ("_val", "_validation"),
+    "validation": ("_val", "_valid", "_validation"),
     "test": ("_test",),
 }
 
@@ -100,6 +100,8 @@ def as_samples(given: Any, name: str) -> Samples:
 
 def open_npz(path: Path) -> dict[str, np.ndarray]:
     """Every array of a `.npz` file, under its name in lower case. Nothing is unpickled."""
+    if not path.is_file():
+        raise CoveyError(f"There is no file {path}.")
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(member.file_size for member in archive.infolist()) > LARGEST_NPZ:
@@ -112,7 +114,7 @@ def open_npz(path: Path) -> dict[str, np.ndarray]:
         ) from None
 
 
-def read_npz_clients(path: Path, findings: Findings) -> dict[str, ClientData]:
+def read_npz_clients(path: Path, split: Split, findings: Findings) -> dict[str, ClientData]:
     """One client for each `NAME.npz` in a folder, or for a single such file."""
     if not path.exists():
         raise CoveyError(f"data.path: {path} does not exist. Name a folder of .npz files.")
@@ -121,7 +123,7 @@ def read_npz_clients(path: Path, findings: Findings) -> dict[str, ClientData]:
     for file in sorted(files, key=lambda file: natural(file.stem)):
         if file.suffix.lower() != ".npz":
             findings.ignored[file.name] = "it is not a .npz file"
-        elif data := _read_client(file):
+        elif data := _read_client(file, split, findings):
             clients[file.stem] = data
         else:
             findings.skipped[file.name] = "it has no samples"
@@ -133,19 +135,25 @@ def read_npz_clients(path: Path, findings: Findings) -> dict[str, ClientData]:
     return clients
 
 
-def _read_client(file: Path) -> ClientData:
-    arrays, data = open_npz(file), {}
+def _read_client(file: Path, how: Split, findings: Findings) -> ClientData:
+    arrays, data, read = open_npz(file), {}, set[str]()
     for split, suffixes in _SUFFIXES.items():
-        for suffix in suffixes:
+        for suffix in suffixes if split == "train" or how.kind in (None, "given") else ():
             part = {k: arrays[k + suffix] for k in ("x", "y", "recording") if k + suffix in arrays}
             if "x" in part and "y" in part:
                 data[split] = as_samples(part, f"{file} ({split})" if suffix else str(file))
+                read |= {key + suffix for key in part}
             elif part:
                 raise CoveyError(
                     f"{file} needs both x{suffix} and y{suffix}; it has {listing(arrays)}."
                 )
     if not data:
         raise CoveyError(f"{file} needs arrays named x and y; it has {listing(arrays) or 'none'}.")
+    for key in sorted(arrays.keys() - read):
+        findings.ignored[f"{file.name}, array {key}"] = "this split does not use an array so named"
+    ids = [np.unique(arrays[key]).tolist() for key in read if key.startswith("recording")]
+    if sum(map(len, ids)) > len({each for own in ids for each in own}):
+        raise CoveyError(f"{file}: a recording is in two splits. Keep each on one side.")
     return {split: samples for split, samples in data.items() if len(samples)}
 
 

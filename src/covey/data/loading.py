@@ -7,7 +7,7 @@ from typing import Any
 
 from covey.data import arrays, recordings, splits
 from covey.data.partitions import partition
-from covey.data.samples import ClientData, Findings, Samples
+from covey.data.samples import ClientData, Findings, Samples, holding
 from covey.errors import CoveyError
 from covey.experiment.schema import Experiment
 from covey.statistics.holdings import natural
@@ -47,7 +47,13 @@ def load_clients(experiment: Experiment, given: Mapping[str, Any], threads: int)
         experiment = _with_validation(recordings.resolve(experiment))
         clients = recordings.read_clients(experiment, folder, findings, threads)
     else:
-        whole = arrays.read_npz_clients(folder, findings) if folder and "train" not in given else {}
+        if (apart := given.keys() - {"train"}) and experiment.split.kind not in (None, "given"):
+            raise CoveyError(f"{min(apart)} data has no effect unless split.kind is 'given'.")
+        whole = (
+            arrays.read_npz_clients(folder, experiment.split, findings)
+            if folder and "train" not in given
+            else {}
+        )
         findings.fields = {"client": sorted(_add_given(whole, given), key=natural)}
         experiment, clients = _split_arrays(experiment, whole)
     _check_splits(experiment, clients)
@@ -135,7 +141,19 @@ def _split_arrays(
         name: arrays.split_client(name, data, experiment.split, experiment.seed)
         for name, data in whole.items()
     }
+    if experiment.split.kind in ("holdout", "recording", "random"):
+        _refuse_copies(whole)
     return experiment, {name: data for name, data in cut.items() if data}
+
+
+def _refuse_copies(clients: dict[str, ClientData]) -> None:
+    seen: dict[str, str] = {}
+    for name, data in clients.items():
+        if (first := seen.setdefault(holding(name, data).digest, name)) != name:
+            raise CoveyError(
+                f"Clients {first!r} and {name!r} hold the same samples, so training would see the "
+                "test data. Remove one."
+            )
 
 
 _IDLE_SHARES = {"none": {"test", "validation"}, "given": {"test"}, "recording": set[str]()}

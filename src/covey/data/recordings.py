@@ -9,11 +9,12 @@ import numpy as np
 
 from covey.data import splits
 from covey.data.patterns import Pattern, Source, check_spelling, find
+from covey.data.preparing import Preparer, Windows
 from covey.data.samples import TEST, TRAIN, VALIDATION, ClientData, Findings, Samples, by_split
-from covey.data.windows import Preparer, Windows
 from covey.errors import CoveyError, UnreadableError, listing, suggestion
-from covey.experiment.data_settings import Signal, Split
+from covey.experiment.data_settings import Split
 from covey.experiment.schema import Experiment
+from covey.experiment.signal_settings import Signal
 
 
 @dataclass

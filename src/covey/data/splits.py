@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from covey.data.samples import TEST, TRAIN, VALIDATION
-from covey.errors import CoveyError, suggestion
+from covey.errors import CoveyError, listing, suggestion
 from covey.experiment.data_settings import Split
 from covey.randomness import derive
 from covey.statistics.holdings import natural
@@ -81,10 +81,15 @@ def check_holdout(fields: Sequence[Mapping[str, str]], split: Split) -> None:
         for value in values:
             if value not in known:
                 raise CoveyError(
-                    f"split.holdout: no data has {key} = {value!r}. {suggestion(value, known)}"
+                    f"split.holdout: no data has {key} = {value!r}. {_advice(value, known)}"
                 )
     if TEST not in held_out(fields, split):
         raise CoveyError("split.holdout: no data has all of these values together.")
+
+
+def _advice(value: str, known: list[str]) -> str:
+    """The nearest spelling of a number is another number, so list those instead."""
+    return f"It has {listing(known)}." if any(map(str.isdigit, value)) else suggestion(value, known)
 
 
 def given(spelling: str, name: str) -> int:

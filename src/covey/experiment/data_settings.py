@@ -6,8 +6,9 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from covey.experiment.section import BadKey, Only, Section
+from covey.experiment.signal_settings import Signal
 from covey.experiment.table_settings import Columns, Forecast, Range, Series, plain_name
-from covey.experiment.values import Count, NonNegative, Positive, Share, Texts
+from covey.experiment.values import Count, Positive, Share, Texts
 
 _RECORDINGS = Only("format", "intel5300", "custom")
 _PATTERNED = Only("format", "intel5300", "custom", "table")
@@ -45,24 +46,6 @@ class Data(Section):
             "a".encode(self.encoding or "utf-8")
         except (LookupError, ValueError):
             raise BadKey("encoding", 'is not an encoding, such as "cp1252" or "utf-16".') from None
-        return self
-
-
-class Signal(Section):
-    """How a recording becomes windows. Times are in seconds."""
-
-    rate: Annotated[float, Field(gt=0, le=100_000)] = 20.0
-    max_gap: Annotated[float, Field(gt=0, le=86_400)] = 1.0
-    rolling_mean: NonNegative = 0.0
-    features: Literal["motion", "amplitude"] = "motion"
-    window: Positive = 2.0
-    step: Positive | None = None
-
-    @model_validator(mode="after")
-    def _on_the_clock(self) -> Self:
-        for key, least in (("window", 1), ("step", 1), ("rolling_mean", 2)):
-            if (seconds := getattr(self, key)) and round(seconds * self.rate) < least:
-                raise BadKey(key, f"must be at least {least / self.rate:g} s at this rate.")
         return self
 
 

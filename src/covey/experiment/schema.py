@@ -90,6 +90,7 @@ class Fleet(Section):
 
     kind: Literal["local"] = "local"
     workers: Annotated[int, Field(ge=1, le=1024)] | None = None
+    joins: dict[str, Count] = Field(default={})
 
 
 class Experiment(DataSettings):

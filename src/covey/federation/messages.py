@@ -21,7 +21,9 @@ class Holdings:
 
 @dataclass(frozen=True)
 class Measure:
-    """Give the moments of your training data that `[scaling]` needs."""
+    """Give the statistics of your training data from which this problem is to be completed."""
+
+    problem: Problem
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,10 @@
 """Before round 1: agree on the problem, and fit the scaling and the class weights."""
 
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 
-from covey.errors import CoveyError, suggestion
+from covey.errors import CoveyError, listing, suggestion
 from covey.experiment.data_settings import Scaling
 from covey.experiment.schema import Experiment
 from covey.federation.server import Server
@@ -13,6 +13,7 @@ from covey.statistics import scores
 from covey.statistics.holdings import Problem, class_counts
 from covey.statistics.metrics import metric_names
 from covey.statistics.moments import Moments, Scaler
+from covey.statistics.scores import Tally
 
 
 def resolve(experiment: Experiment, problem: Problem, code: UserCode, server: Server) -> Experiment:
@@ -50,6 +51,15 @@ def resolve(experiment: Experiment, problem: Problem, code: UserCode, server: Se
     )
 
 
+def continued(earlier: Problem, found: Problem) -> Problem:
+    """An earlier run's problem, if new data fits it."""
+    if (earlier.inputs, earlier.target) != (found.inputs, found.target):
+        raise CoveyError("The new data's samples differ in shape or type from those of the run.")
+    if new := [label for label in found.classes or () if label not in (earlier.classes or ())]:
+        raise CoveyError(f"The run's model has no output for the class {listing(new)}.")
+    return earlier
+
+
 def fit(experiment: Experiment, problem: Problem, server: Server) -> Problem:
     """Complete a problem whose classes are settled, from statistics of the training data."""
     scaling, weights = experiment.scaling, experiment.training.class_weights
@@ -57,7 +67,7 @@ def fit(experiment: Experiment, problem: Problem, server: Server) -> Problem:
     if (scaling.inputs != "none" and not scaling.bounds) or (
         scaling.target != "none" and not scaling.target_bounds
     ):
-        moments |= server.moments()
+        moments |= _merged(server.measure(problem))
     inputs = {
         key: Scaler.fit(moments[f"input/{key}"], scaling.inputs)
         for key in problem.inputs
@@ -82,6 +92,15 @@ def fit(experiment: Experiment, problem: Problem, server: Server) -> Problem:
         even = sum(counts) / sum(map(bool, counts))
         problem = replace(problem, class_weights=[even / n if n else 1.0 for n in counts])
     return problem
+
+
+def _merged(measured: list[Tally]) -> dict[str, Moments]:
+    merged: dict[str, Moments] = {}
+    for values in measured:
+        for key in dict.fromkeys(name.rpartition("/")[0] for name in values):
+            own = Moments(*(values[f"{key}/{part.name}"] for part in fields(Moments)))
+            merged[key] = merged[key] + own if key in merged else own
+    return merged
 
 
 def _stated_ranges(scaling: Scaling, problem: Problem) -> dict[str, Moments]:

@@ -63,11 +63,11 @@ class Round:
         self.everyone = self._server.holders("train")
         noising = experiment.privacy and experiment.privacy.noise == "server"
         self._secret = federation.secret if noising else None
-        fraction = experiment.strategy.fraction
+        fraction, present = experiment.strategy.fraction, self._server.present(number)
         if self._secret:
-            self.clients = privacy.sample(self.everyone, fraction, self._secret, number)
+            self.clients = privacy.sample(present, fraction, self._secret, number)
         else:
-            self.clients = choose(self.everyone, fraction, experiment.seed, number)
+            self.clients = choose(present, fraction, experiment.seed, number)
         self.record: Record = {"round": number, "seconds": 0.0, "bytes_up": 0, "bytes_down": 0}
         self.clients = list(dict.fromkeys(federation.strategy.choose(state, self)))
         if strangers := set(self.clients).difference(self.everyone):
@@ -114,7 +114,9 @@ class Round:
             k: t for k, t in model.shared.items() if t.is_floating_point() and k not in frozen
         }
         random = self._secret.generator("sum", self.number, exchange)
-        return privacy.noisy_mean(updates, floats, experiment, len(self.everyone), random)
+        return privacy.noisy_mean(
+            updates, floats, experiment, len(self._server.present(self.number)), random
+        )
 
     def validate(self, model: Model) -> dict[str, float]:
         """A model's scores on the pooled validation split, for a strategy to act on."""

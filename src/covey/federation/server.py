@@ -1,11 +1,11 @@
 """The server's side of each task. It sees counts, sums and updates, and never a sample."""
 
-from collections.abc import Sequence
-from dataclasses import fields
+from collections.abc import Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
 
+from covey.errors import CoveyError, suggestion
 from covey.experiment.schema import Experiment
 from covey.federation.fleet import Fleet
 from covey.federation.messages import (
@@ -22,7 +22,6 @@ from covey.federation.messages import (
 )
 from covey.models.state import Model, Tensors
 from covey.statistics.holdings import Holding, Problem
-from covey.statistics.moments import Moments
 from covey.statistics.scores import Tally
 from covey.updates import wire
 from covey.updates.updates import Updates, merge, screen, total
@@ -33,8 +32,8 @@ Expected = TypeVar("Expected")
 class Server:
     """Asks a fleet's clients, and puts their replies in a fixed order."""
 
-    def __init__(self, fleet: Fleet) -> None:
-        self._fleet = fleet
+    def __init__(self, fleet: Fleet, joins: Mapping[str, int]) -> None:
+        self._fleet, self._joins = fleet, joins
         names = fleet.clients()
         replies = self._ask(Describe(), names, Holdings)
         found = {name: held for reply in replies for name, held in reply.by_client.items()}
@@ -43,20 +42,26 @@ class Server:
             split: [name for name in names if split in found[name].samples]
             for split in ("train", "validation", "test")
         }
+        for name in joins.keys() - set(self.holders("train")):
+            advice = suggestion(name, self.holders("train"))
+            raise CoveyError(f"fleet.joins: no training client is named {name!r}. {advice}")
+        if not self.present(1):
+            raise CoveyError("fleet.joins leaves nobody for round 1.")
         self.total_samples = sum(held.samples.get("train", 0) for held in found.values())
 
     def holders(self, split: str) -> list[str]:
         """The clients with samples in a split."""
         return self._holders[split]
 
-    def moments(self) -> dict[str, Moments]:
-        """The moments of each scaled array, over everyone's training data."""
-        merged: dict[str, Moments] = {}
-        for values in self._statistics(Measure(), self.holders("train")).values():
-            for key in dict.fromkeys(name.rpartition("/")[0] for name in values):
-                own = Moments(*(values[f"{key}/{part.name}"] for part in fields(Moments)))
-                merged[key] = merged[key] + own if key in merged else own
-        return merged
+    def measure(self, problem: Problem) -> list[Tally]:
+        """Statistics of the training data of each client that is there from the start."""
+        return list(self._statistics(Measure(problem), self.present(1)).values())
+
+    def present(self, round: int) -> list[str]:
+        """The training clients that have joined by this round."""
+        if not self._joins:
+            return self.holders("train")
+        return [name for name in self.holders("train") if self._joins.get(name, 1) <= round]
 
     def set_up(self, experiment: Experiment, problem: Problem, model: Model) -> None:
         """Tell everyone the problem, the noise and the whole starting model."""

@@ -12,9 +12,9 @@ import torch
 from safetensors import SafetensorError
 
 from covey.data.arrays import as_inputs, open_npz
-from covey.data.windows import Preparer
+from covey.data.preparing import Preparer
 from covey.errors import CoveyError, UnreadableError, listing, suggestion
-from covey.experiment.plugins import load_function
+from covey.experiment.plugins import load_function, source_digest
 from covey.inference.prediction import Prediction
 from covey.models.building import ModelSource, build
 from covey.models.state import Tensors, unnest
@@ -37,6 +37,11 @@ class Predictor:
         settings = self.experiment.model
         if model is None and settings.factory:
             model = load_function(settings.factory, "model.factory (or use --model)")
+            if source_digest(settings.factory) != facts.code["model's file"]:
+                raise CoveyError(
+                    f"{settings.factory} has changed since this run. If the model is still the "
+                    f"same, say so with --model {settings.factory}."
+                )
         elif model is None and not settings.name:
             raise CoveyError(
                 f"{folder.path} was trained on a model from Python. Give it again, with "
@@ -127,9 +132,12 @@ class Predictor:
     def _file(self, name: str, windows: bool) -> list[Prediction]:
         path = Path(name)
         if not self.experiment.signal:
-            if "x" not in (arrays := open_npz(path)):
-                raise CoveyError(f"{name} needs an array named x; it has {listing(arrays)}.")
-            found = self._verdicts(self.outputs(arrays["x"], name))
+            try:
+                if "x" not in (arrays := open_npz(path)):
+                    raise CoveyError(f"{name} needs an array named x; it has {listing(arrays)}.")
+                found = self._verdicts(self.outputs(arrays["x"], name))
+            except CoveyError as error:
+                raise UnreadableError(str(error)) from None
             return [Prediction(name, *verdict, row=row) for row, verdict in enumerate(found)]
         try:
             prepared = self._preparer(path)
@@ -161,16 +169,16 @@ class Predictor:
             )
 
     def _personal(self, folder: RunFolder, client: str | None, clients: list[str]) -> Tensors:
-        if not self.experiment.model.local:
-            if client is not None:
-                raise CoveyError("--client has no effect: this run has one model for everyone.")
+        if client is None and not self.experiment.model.local:
             return {}
         if client not in clients:
             raise CoveyError(
-                f"This run has a model for each client, so name one with --client. "
+                "Name the client whose own model you want, with --client. "
                 f"{suggestion(client or '', clients)}"
             )
         _, states, _ = Checkpoints(folder.path / "checkpoints").load()
+        if not any(unnest("model", own) for own in states.values()):
+            raise CoveyError("--client has no effect: this run has one model for everyone.")
         return unnest("model", states.get(client, {}))
 
 

@@ -97,6 +97,9 @@ def settle(network: Network) -> Problem:
             )
         return problem
     width, classes = shape[0] if shape else 1, problem.classes
+    problem = replace(
+        problem, probabilities=_ends_in_probabilities(Network(network.module, problem))
+    )
     if width > 1 and list(shape[1:]) != problem.target.shape:
         raise CoveyError(
             f"The model gives {tuple(shape)} a sample, but y is {problem.target}. It must give "
@@ -163,6 +166,8 @@ def _users(source: ModelSource) -> nn.Module:
         module = deepcopy(source) if isinstance(source, nn.Module) else source()
     except Exception as error:
         raise CoveyError(f"The model could not be made.{advice} {describe(error)}") from error
+    if isinstance(module, torch.jit.ScriptModule):
+        raise CoveyError("Pass the module as it was before torch.jit scripted or traced it.")
     if not isinstance(module, nn.Module):
         raise CoveyError(f"The model factory returned {type(module).__name__}, not an nn.Module.")
     return module

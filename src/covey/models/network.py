@@ -124,7 +124,7 @@ class Network:
         tensor = main_tensor(output)
         if self.problem.classes is None:
             return tensor.reshape(len(tensor), *self.problem.target.shape)
-        probabilities = getattr(self.problem, "probabilities", False)
+        probabilities = self.problem.probabilities
         if tensor.ndim == 1 or tensor.shape[1] == 1:  # one output for two classes
             one = tensor.reshape(len(tensor), 1, *self.problem.target.shape)
             tensor = torch.cat([1 - one if probabilities else torch.zeros_like(one), one], 1)

@@ -45,6 +45,7 @@ class Problem:
     Attributes:
         classes: The label of each model output, or `None` for regression.
         keep_integers: Whether the model takes integer inputs as they are, such as tokens.
+        probabilities: Whether the model ends in a sigmoid or a softmax, and not in logits.
         positive: Among two classes, the one that precision and recall are about.
     """
 
@@ -52,6 +53,7 @@ class Problem:
     target: Layout
     classes: list[Label] | None
     keep_integers: bool = False
+    probabilities: bool = False
     positive: int = 1
     class_weights: list[float] | None = None
     input_scalers: dict[str, Scaler] = field(default_factory=dict)

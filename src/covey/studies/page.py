@@ -8,7 +8,7 @@ import tomli_w
 from covey.experiment.loading import load
 from covey.runs import wording as words
 from covey.runs.report.charts import inline
-from covey.runs.report.page import MOST_ROWS, _without_folders
+from covey.runs.report.page import MOST_ROWS, without_folders
 from covey.runs.report.tables import Estimate, Table, heading
 from covey.runs.report.templates import render
 from covey.studies import figures, tables, wording
@@ -53,7 +53,7 @@ def write_report(folder: SweepFolder) -> Path:
         troubles=Table(["Run", "Status", "Why"], [[run[k] for k in columns] for run in bad], 3),
         charts={key: [(it.title, inline(it.svg)) for it in group] for key, group in drawn.items()},
         split=first.started and first.facts().split,
-        settings=tomli_w.dumps(_without_folders(experiment)),
+        settings=tomli_w.dumps(without_folders(experiment)),
         most_rows=MOST_ROWS,
     )
     folder.write("report.html", page)

@@ -10,7 +10,7 @@ from covey.runs import wording
 from covey.runs.folder import Facts, RunFolder
 from covey.runs.report import figures
 from covey.runs.report.charts import Series, inline
-from covey.runs.report.page import MOST_ROWS, _without_folders
+from covey.runs.report.page import MOST_ROWS, without_folders
 from covey.runs.report.tables import Table, heading, label
 from covey.runs.report.templates import render
 from covey.runs.resuming import dotted
@@ -130,7 +130,7 @@ def _scores(runs: list[_Run]) -> Table:
 
 
 def _differences(runs: list[_Run]) -> Table:
-    tables = [dict(dotted(_without_folders(run.experiment))) for run in runs]
+    tables = [dict(dotted(without_folders(run.experiment))) for run in runs]
     for table, run in zip(tables, runs, strict=True):
         table |= {f"Fingerprint of the {key}": it[-8:] for key, it in run.facts.code.items()}
     rows = [

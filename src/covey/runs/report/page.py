@@ -31,7 +31,7 @@ def write_report(folder: RunFolder) -> Path:
         "report.html",
         name=folder.path.resolve().name,
         experiment=experiment,
-        settings=tomli_w.dumps(_without_folders(experiment)),
+        settings=tomli_w.dumps(without_folders(experiment)),
         facts=facts,
         summary=summary,
         records=records,
@@ -56,7 +56,7 @@ def write_report(folder: RunFolder) -> Path:
     return folder.path / "report.html"
 
 
-def _without_folders(experiment: Experiment) -> dict[str, Any]:
+def without_folders(experiment: Experiment) -> dict[str, Any]:
     """The settings without the user's folder names, since a report is passed around."""
     table = experiment.table()
     for section in table.values():

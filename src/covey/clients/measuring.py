@@ -1,0 +1,29 @@
+"""A client's answer to `Measure`: statistics of its training data that merge across clients."""
+
+import numpy as np
+import torch
+
+from covey.data.samples import Samples
+from covey.experiment.schema import Experiment
+from covey.statistics.holdings import Problem
+from covey.statistics.moments import Moments
+from covey.statistics.scores import Tally
+
+_MEASURED_AT_ONCE = 256
+
+
+def measure(experiment: Experiment, problem: Problem, samples: Samples) -> Tally:
+    """What `[scaling]` needs to know of one client's training samples."""
+    scaling = experiment.scaling
+    found: dict[str, Moments] = {}
+    if scaling.target != "none" and not scaling.target_bounds:
+        found["target"] = Moments.of(samples.y, "feature")
+    scaled = [key for key, layout in samples.layouts()[0].items() if layout.kind != "bool"]
+    fitted = scaling.inputs != "none" and not scaling.bounds
+    torch.default_generator.manual_seed(0)  # reading may augment
+    for start in range(0, len(samples), _MEASURED_AT_ONCE) if fitted else ():
+        inputs = samples.inputs(np.arange(start, min(start + _MEASURED_AT_ONCE, len(samples))))
+        for key in scaled:
+            own, label = Moments.of(inputs[key], scaling.per), f"input/{key}"
+            found[label] = found[label] + own if label in found else own
+    return {f"{key}/{part}": it for key in found for part, it in vars(found[key]).items()}
