@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from covey.experiment.data_settings import DataSettings
+from covey.experiment.evaluation_settings import Evaluation
 from covey.experiment.safeguards import Attack, Baselines, Privacy
 from covey.experiment.section import BadKey, Only, Section
 from covey.experiment.strategy_settings import Strategy
@@ -47,14 +48,6 @@ class Training(Section):
     loss: Literal["cross-entropy", "mse", "mae", "huber"] | None = None
     label_smoothing: Annotated[Share, Only("loss", None, "cross-entropy")] = 0.0
     class_weights: Literal["none", "balanced"] | dict[str, Positive] = "none"
-
-
-class Evaluation(Section):
-    """When and how the model is scored."""
-
-    every: Count = 1
-    unit: Literal["sample", "recording"] = "sample"
-    positive: Annotated[str | None, Field(coerce_numbers_to_str=True)] = None
 
 
 class Stop(Section):
