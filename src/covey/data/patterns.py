@@ -3,12 +3,12 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from covey.data.samples import Findings
-from covey.errors import CoveyError, listing
+from covey.errors import CoveyError, listing, suggestion
 from covey.statistics.holdings import natural, refuse_near_twins
 
 _TOKEN = re.compile(r"(\{[^{}]*\}|\*\*/|\*)")
@@ -98,6 +98,27 @@ def matching(
             "Change data.pattern to fit the names, or point --data at the right folder."
         )
     return sorted(sources, key=lambda source: natural(source.name))
+
+
+def choose(
+    sources: list[Source], only: Mapping[str, list[str]], findings: Findings
+) -> list[Source]:
+    """The files whose fields have the values that `data.only` lists."""
+    check_only(only, {key: {source.fields[key] for source in sources} for key in only})
+    chosen = [it for it in sources if all(it.fields[key] in only[key] for key in only)]
+    if sources and not chosen:
+        raise CoveyError("data.only: no file has all of these values together.")
+    findings.files = len(chosen) + len(findings.skipped)
+    return chosen
+
+
+def check_only(only: Mapping[str, list[str]], seen: Mapping[str, set[str]]) -> None:
+    """Refuse a value of `data.only` that the data lacks."""
+    for key, wanted in only.items():
+        for value in wanted:
+            if value not in seen[key]:
+                advice = suggestion(value, sorted(seen[key], key=natural)) if seen[key] else ""
+                raise CoveyError(f"data.only: no data has {key} = {value!r}. {advice}".strip())
 
 
 def check_spelling(sources: list[Source], fields: list[str]) -> None:

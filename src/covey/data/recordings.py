@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from covey.data import splits
-from covey.data.patterns import Pattern, Source, check_spelling, find
+from covey.data.labels import as_classes, check_classes
+from covey.data.patterns import Pattern, Source, check_spelling, choose, find
 from covey.data.preparing import Preparer, Windows
 from covey.data.samples import TEST, TRAIN, VALIDATION, ClientData, Findings, Samples, by_split
 from covey.errors import CoveyError, UnreadableError, listing, suggestion
@@ -38,11 +39,12 @@ def resolve(experiment: Experiment) -> Experiment:
             f"data.client is needed: the fields that name a client, from {listing(fields)}. "
             "Write [] for a single client."
         )
-    for key in experiment.data.client:
-        if key not in fields:
-            raise CoveyError(
-                f"data.client: data.pattern has no {{{key}}}. {suggestion(key, fields)}"
-            )
+    for setting in ("client", "only"):
+        for key in getattr(experiment.data, setting) or ():
+            if key not in fields:
+                raise CoveyError(
+                    f"data.{setting}: data.pattern has no {{{key}}}. {suggestion(key, fields)}"
+                )
     if experiment.split.kind == "given" and "split" not in fields:
         raise CoveyError("split.kind 'given' needs a {split} field in data.pattern.")
     experiment = experiment.fill("split", kind="given" if "split" in fields else "recording")
@@ -56,6 +58,10 @@ def read_clients(
     """Read, window and split every recording, and hand each to its client."""
     split, client_fields = experiment.split, experiment.data.client or []
     sources = find(folder, Pattern(experiment.data.pattern or ""), findings)
+    classes = experiment.data.classes or {}
+    check_classes(classes, {source.fields["label"] for source in sources})
+    check_spelling(sources, [*(experiment.data.only or ()), *["label"] * bool(classes)])
+    sources = choose(sources, experiment.data.only or {}, findings)
     findings.fields = splits.values([source.fields for source in sources])
     if sources and split.kind == "holdout":
         splits.check_holdout([source.fields for source in sources], split)
@@ -67,7 +73,7 @@ def read_clients(
     for entries in owned.values():
         _assign(entries, split, experiment.seed)
     _unscore_copies([entry for entries in owned.values() for entry in entries], findings)
-    return {name: data for name, entries in owned.items() if (data := _samples(entries))}
+    return {name: data for name, entries in owned.items() if (data := _samples(entries, classes))}
 
 
 def _prepare(
@@ -157,11 +163,11 @@ def _unscore_copies(entries: list[_Entry], findings: Findings) -> None:
         seen = {entry.windows.digest: entry for entry in whole} | seen
 
 
-def _samples(entries: list[_Entry]) -> ClientData:
+def _samples(entries: list[_Entry], classes: dict[str, str]) -> ClientData:
     counts = [len(entry.side) for entry in entries]
     samples = Samples(
         {"x": np.concatenate([entry.windows.x for entry in entries])},
-        np.repeat([entry.source.fields["label"] for entry in entries], counts),
+        as_classes(np.repeat([it.source.fields["label"] for it in entries], counts), classes),
         np.repeat(np.arange(len(entries)), counts),
     )
     return by_split(samples, np.concatenate([entry.side for entry in entries]))

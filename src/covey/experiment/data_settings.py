@@ -13,6 +13,7 @@ from covey.experiment.values import Count, Positive, Share, Texts
 _RECORDINGS = Only("format", "intel5300", "custom")
 _PATTERNED = Only("format", "intel5300", "custom", "table")
 _TABLES = Only("format", "table")
+_Name = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
 
 
 class Data(Section):
@@ -24,7 +25,9 @@ class Data(Section):
     pattern: Annotated[str | None, _PATTERNED] = None
     client: Annotated[Texts | None, _PATTERNED] = None
     cache: Annotated[bool, _RECORDINGS] = True
-    only: Annotated[dict[str, Texts] | None, _TABLES] = None
+    only: Annotated[dict[str, Texts] | None, _PATTERNED] = None
+    classes: Annotated[dict[str, _Name] | None, _RECORDINGS] = None
+    """Each old label's class. `*` stands for every label that is not named."""
     sheet: Annotated[Texts | None, _TABLES] = None
     rename: Annotated[dict[str, str] | None, _TABLES] = None
     encoding: Annotated[str | None, _TABLES] = None

@@ -10,7 +10,7 @@ from covey.data import patterns
 from covey.data.patterns import Pattern, Source
 from covey.data.samples import Findings
 from covey.data.tables.files import PARQUET, TEXT, WORKBOOKS, Table, read_tables
-from covey.errors import CoveyError, listing, suggestion
+from covey.errors import CoveyError, listing
 from covey.experiment.data_settings import Data
 from covey.statistics.holdings import natural, refuse_near_twins
 
@@ -57,7 +57,7 @@ def parts(
                 for key in named:
                     kept[key] |= set(values[key])
                 yield Part(table.select(chosen), values)
-    _check_only(only, seen)
+    patterns.check_only(only, seen)
     if named and not kept[named[0]]:
         raise CoveyError("data.only: no row has all of these values together.")
     findings.fields = {key: sorted(kept[key], key=natural) for key in named}
@@ -101,15 +101,4 @@ def _sources(data: Data, findings: Findings) -> list[Source]:
         reasons = (f"{name} ({why})" for name, why in (findings.skipped | findings.ignored).items())
         raise CoveyError(f"data.path: {path} holds no usable table: {listing(reasons, 3)}.")
     only = {key: it for key, it in (data.only or {}).items() if key in sources[0].fields}
-    _check_only(only, {key: {source.fields[key] for source in sources} for key in only})
-    sources = [it for it in sources if all(it.fields[key] in only[key] for key in only)]
-    findings.files = len(sources) + len(findings.skipped)
-    return sources
-
-
-def _check_only(only: Mapping[str, list[str]], seen: Mapping[str, set[str]]) -> None:
-    for key, wanted in only.items():
-        for value in wanted:
-            if value not in seen[key]:
-                advice = suggestion(value, sorted(seen[key], key=natural)) if seen[key] else ""
-                raise CoveyError(f"data.only: no data has {key} = {value!r}. {advice}".strip())
+    return patterns.choose(sources, only, findings)
