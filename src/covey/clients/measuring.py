@@ -5,6 +5,7 @@ import torch
 
 from covey.data.samples import Samples
 from covey.experiment.schema import Experiment
+from covey.statistics.discriminants import scatter
 from covey.statistics.holdings import Problem
 from covey.statistics.moments import Moments
 from covey.statistics.scores import Tally
@@ -13,7 +14,10 @@ _MEASURED_AT_ONCE = 256
 
 
 def measure(experiment: Experiment, problem: Problem, samples: Samples) -> Tally:
-    """What `[scaling]` needs to know of one client's training samples."""
+    """What discriminant analysis needs of one client's samples; once fitted, what scaling does."""
+    if (projection := problem.projection) and not projection.fitted:
+        x = samples.inputs(np.arange(len(samples)))["x"][:, : projection.inputs, 0]
+        return scatter(x, problem.indices(samples.y), len(problem.classes or ()))
     scaling = experiment.scaling
     found: dict[str, Moments] = {}
     if scaling.target != "none" and not scaling.target_bounds:
@@ -22,7 +26,8 @@ def measure(experiment: Experiment, problem: Problem, samples: Samples) -> Tally
     fitted = scaling.inputs != "none" and not scaling.bounds
     torch.default_generator.manual_seed(0)  # reading may augment
     for start in range(0, len(samples), _MEASURED_AT_ONCE) if fitted else ():
-        inputs = samples.inputs(np.arange(start, min(start + _MEASURED_AT_ONCE, len(samples))))
+        rows = np.arange(start, min(start + _MEASURED_AT_ONCE, len(samples)))
+        inputs = problem.project(samples.inputs(rows))
         for key in scaled:
             own, label = Moments.of(inputs[key], scaling.per), f"input/{key}"
             found[label] = found[label] + own if label in found else own

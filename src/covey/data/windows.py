@@ -4,19 +4,19 @@ import numpy as np
 
 from covey.data.recording import Recording
 from covey.errors import CoveyError, UnreadableError
-from covey.experiment.signal_settings import Signal
-from covey.signal.filters import rolling_mean
-from covey.signal.motion import motion_windows
+from covey.experiment.signal_settings import MOST_LDA_INPUTS, Signal
+from covey.signal.features import describe
+from covey.signal.filters import pool_bands, rolling_mean
 from covey.signal.resample import interpolate, stretches
-from covey.signal.windows import cut, window_starts
+from covey.signal.windows import window_starts
 
 MOST_VALUES = 1 << 30  # in one recording's windows
 
 
 def cut_windows(recording: Recording, signal: Signal) -> tuple[np.ndarray, np.ndarray, list[str]]:
-    """Interpolate, smooth and cut each stretch between gaps. No window spans a gap."""
-    times, values, rate = recording.times, recording.values, signal.rate
-    length, step = round(signal.window * rate), round((signal.step or signal.window) * rate)
+    """Interpolate, smooth, cut and describe each stretch between gaps. No window spans a gap."""
+    times, values, rate = recording.times, _channels(recording.values, signal), signal.rate
+    length, step = signal.length, round((signal.step or signal.window) * rate)
     smoothing = max(1, round(signal.rolling_mean * rate))
     parts = stretches(times, signal.max_gap)
     seconds = [times[part][-1] - times[part][0] for part in parts]
@@ -37,13 +37,24 @@ def cut_windows(recording: Recording, signal: Signal) -> tuple[np.ndarray, np.nd
         if smoothing > 1:
             even = rolling_mean(even, smoothing)
         starts = window_starts(len(even), length, step)
-        if signal.features == "motion":
-            windows.append(motion_windows(even, rate, starts, length))
-        else:
-            windows.append(cut(even.reshape(len(even), -1), starts, length))
+        windows.append(describe(even, starts, signal))
         reach = np.stack([np.maximum(starts - smoothing + 1, 0), starts + length], axis=1)
         spans.append(reach + round((times[part][0] - times[0]) * rate))
     faults = list(recording.faults)
     if len(parts) > 1:
         faults.append(f"no window spans its gaps of over {signal.max_gap:g} s ({len(parts) - 1})")
     return np.ascontiguousarray(np.concatenate(windows), np.float32), np.concatenate(spans), faults
+
+
+def _channels(values: np.ndarray, signal: Signal) -> np.ndarray:
+    """Pool the subcarriers, and refuse more channels than the later steps take."""
+    if signal.bands:
+        if signal.bands > (own := values.shape[-1] if values.ndim > 1 else 1):
+            raise UnreadableError(f"it has {own} subcarriers, fewer than signal.bands")
+        values = pool_bands(values.reshape(len(values), *values.shape[1:-1], own), signal.bands)
+    if signal.lda and (inputs := signal.width(signal.lda, values[0].size)) > MOST_LDA_INPUTS:
+        raise CoveyError(
+            f"signal.lda would take {inputs:,} values a window, past its limit of "
+            f"{MOST_LDA_INPUTS:,}. Lower signal.bands, signal.rate or signal.window."
+        )
+    return values

@@ -1,11 +1,16 @@
 """The settings that turn a recording into windows."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from covey.experiment.section import BadKey, Section
-from covey.experiment.values import NonNegative, Positive
+from covey.errors import suggestion
+from covey.experiment.section import BadKey, Only, Section
+from covey.experiment.values import Count, NonNegative, Positive, Texts
+
+FEATURES = ("motion", "amplitude", "statistics", "differences")
+MOTION_FEATURES = 153
+MOST_LDA_INPUTS = 2048  # each client sends a square matrix of this side: 34 MB
 
 
 class Signal(Section):
@@ -13,14 +18,79 @@ class Signal(Section):
 
     rate: Annotated[float, Field(gt=0, le=100_000)] = 20.0
     max_gap: Annotated[float, Field(gt=0, le=86_400)] = 1.0
+    bands: Count | None = None
     rolling_mean: NonNegative = 0.0
-    features: Literal["motion", "amplitude"] = "motion"
     window: Positive = 2.0
     step: Positive | None = None
+    emd_modes: Annotated[int, Field(ge=0, le=32)] = 0
+    wavelet: str | None = None
+    wavelet_levels: Count | None = None
+    features: Texts = Field(default=["motion"])
+    lda: str | None = None
+    lda_shrinkage: Annotated[float, Field(ge=0, le=1), Only("lda", *FEATURES)] = 0.1
+
+    @property
+    def length(self) -> int:
+        """The readings in a window."""
+        return round(self.window * self.rate)
+
+    @property
+    def denoises(self) -> bool:
+        """Whether each window is denoised."""
+        return bool(self.emd_modes or self.wavelet)
+
+    @property
+    def keeps_time(self) -> bool:
+        """Whether a window stays `[channels, time]`, and does not become a vector."""
+        return self.features == ["amplitude"] and not self.lda
+
+    def width(self, feature: str, channels: int) -> int:
+        """How many values one of the features gives for a window."""
+        each = {"amplitude": self.length, "statistics": 5, "differences": self.length - 1}
+        return MOTION_FEATURES if feature == "motion" else each[feature] * channels
+
+    def lda_inputs(self, total: int) -> int:
+        """How many values at the start of a vector of `total` go into discriminant analysis."""
+        assert self.lda
+        fixed, with_one = (sum(self.width(it, n) for it in self.features) for n in (0, 1))
+        return self.width(self.lda, (total - fixed) // max(1, with_one - fixed))
 
     @model_validator(mode="after")
     def _on_the_clock(self) -> Self:
         for key, least in (("window", 1), ("step", 1), ("rolling_mean", 2)):
             if (seconds := getattr(self, key)) and round(seconds * self.rate) < least:
                 raise BadKey(key, f"must be at least {least / self.rate:g} s at this rate.")
+        return self
+
+    @model_validator(mode="after")
+    def _known_features(self) -> Self:
+        for name in self.features:
+            if name not in FEATURES:
+                raise BadKey("features", f"has no {name!r}. {suggestion(name, FEATURES)}")
+        if not self.features or len(set(self.features)) < len(self.features):
+            raise BadKey("features", "must name at least one feature, and each only once.")
+        if self.lda is not None and self.lda not in self.features:
+            advice = suggestion(self.lda, self.features)
+            raise BadKey("lda", f"must name one of signal.features. {advice}")
+        if "differences" in self.features and self.length < 2:
+            raise BadKey("window", "must hold two readings to have differences.")
+        if self.emd_modes and self.length < 5:
+            raise BadKey("emd_modes", "has no effect on a window of under five readings.")
+        return self
+
+    @model_validator(mode="after")
+    def _wavelet_fits(self) -> Self:
+        if self.wavelet is None:
+            if self.wavelet_levels:
+                raise BadKey("wavelet_levels", "has no effect without wavelet.")
+            return self
+        import pywt
+
+        if self.wavelet not in (known := pywt.wavelist(kind="discrete")):
+            raise BadKey("wavelet", f"is unknown. {suggestion(self.wavelet, known)}")
+        if (most := pywt.dwt_max_level(self.length, self.wavelet)) < (self.wavelet_levels or 1):
+            raise BadKey(
+                "wavelet_levels" if most else "wavelet",
+                f"needs a longer window: {self.length} readings hold {most} of its levels.",
+            )
         return self

@@ -1,6 +1,7 @@
-"""Before round 1: agree on the problem, and fit the scaling and the class weights."""
+"""Before round 1: agree on the problem, and fit discriminants, scaling and class weights."""
 
 from dataclasses import fields, replace
+from math import isqrt
 
 import numpy as np
 
@@ -9,11 +10,13 @@ from covey.experiment.data_settings import Scaling
 from covey.experiment.schema import Experiment
 from covey.federation.server import Server
 from covey.models.building import UserCode, with_defaults
-from covey.statistics import scores
+from covey.statistics import discriminants, scores, thresholds
 from covey.statistics.holdings import Problem, class_counts
 from covey.statistics.metrics import metric_names
 from covey.statistics.moments import Moments, Scaler
 from covey.statistics.scores import Tally
+
+_MOST_SCATTER = 1 << 28  # values in all clients' matrices, which the server holds at once
 
 
 def resolve(experiment: Experiment, problem: Problem, code: UserCode, server: Server) -> Experiment:
@@ -34,13 +37,22 @@ def resolve(experiment: Experiment, problem: Problem, code: UserCode, server: Se
     _refuse(for_classes, not classifies, "in regression, which float y means")
     _refuse({"scaling.target": experiment.scaling.target != "none"}, classifies, "on classes")
     binary = len(problem.classes or ()) == 2
-    _refuse(
-        {"evaluation.positive": bool(experiment.evaluation.positive)},
-        not binary,
-        "unless there are two classes",
-    )
+    for_two = {
+        f"evaluation.{key}": bool(getattr(experiment.evaluation, key))
+        for key in ("positive", "threshold")
+    }
+    _refuse(for_two, not binary, "unless there are two classes")
+    if experiment.evaluation.chooses_threshold:
+        _check_validation(experiment, problem, server)
     if experiment.evaluation.unit == "recording" and problem.target.shape:
         raise CoveyError("evaluation.unit 'recording' needs one label for each sample.")
+    if experiment.signal and experiment.signal.lda:
+        if len(problem.classes or ()) < 2:
+            raise CoveyError("signal.lda needs at least two classes to tell apart.")
+        if experiment.privacy:
+            raise CoveyError(
+                "Under privacy, signal.lda would send each class's sums without noise. Remove it."
+            )
     if experiment.model.local and (idle := set(server.holdings) - set(server.holders("train"))):
         raise CoveyError(
             f"model.local: client {min(idle)!r} has no training data, so it would be scored with "
@@ -63,6 +75,8 @@ def continued(earlier: Problem, found: Problem) -> Problem:
 def fit(experiment: Experiment, problem: Problem, server: Server) -> Problem:
     """Complete a problem whose classes are settled, from statistics of the training data."""
     scaling, weights = experiment.scaling, experiment.training.class_weights
+    if experiment.signal and problem.projection:
+        problem = _discriminate(problem, experiment.signal.lda_shrinkage, server)
     moments = _stated_ranges(scaling, problem)
     if (scaling.inputs != "none" and not scaling.bounds) or (
         scaling.target != "none" and not scaling.target_bounds
@@ -83,6 +97,10 @@ def fit(experiment: Experiment, problem: Problem, server: Server) -> Problem:
     if positive := experiment.evaluation.positive:
         _check_class(positive, names, "evaluation.positive")
         problem = replace(problem, positive=names.index(positive))
+    if experiment.evaluation.threshold:
+        if len(names) != 2:
+            raise CoveyError(f"evaluation.threshold needs two classes; the model has {len(names)}.")
+        problem = replace(problem, thresholds=thresholds.candidates(experiment.evaluation))
     if isinstance(weights, dict):
         for name in weights:
             _check_class(name, names, "training.class_weights")
@@ -92,6 +110,33 @@ def fit(experiment: Experiment, problem: Problem, server: Server) -> Problem:
         even = sum(counts) / sum(map(bool, counts))
         problem = replace(problem, class_weights=[even / n if n else 1.0 for n in counts])
     return problem
+
+
+def _check_validation(experiment: Experiment, problem: Problem, server: Server) -> None:
+    if experiment.privacy:
+        raise CoveyError(
+            "Under privacy, evaluation.threshold would be chosen from counts without noise. State "
+            "a probability, such as 0.5."
+        )
+    classes = problem.classes or []
+    counts = class_counts(server.holdings.values(), classes, "validation")
+    if 0 in counts:
+        raise CoveyError(
+            "evaluation.threshold is chosen on validation data, which has no "
+            f"{classes[counts.index(0)]!r}. Raise split.validation, or state a probability."
+        )
+
+
+def _discriminate(problem: Problem, shrinkage: float, server: Server) -> Problem:
+    assert problem.projection
+    inputs, clients = problem.projection.inputs, len(server.present(1))
+    if clients * inputs**2 > _MOST_SCATTER:
+        raise CoveyError(
+            f"signal.lda takes {inputs:,} values a window, and with {clients:,} clients the limit "
+            f"is {isqrt(_MOST_SCATTER // clients):,}. Lower signal.bands or signal.rate."
+        )
+    fitted = discriminants.fit(problem.projection, server.measure(problem), shrinkage)
+    return replace(problem, projection=fitted)
 
 
 def _merged(measured: list[Tally]) -> dict[str, Moments]:
@@ -108,7 +153,7 @@ def _stated_ranges(scaling: Scaling, problem: Problem) -> dict[str, Moments]:
     found = {}
     if scaling.target_bounds:
         found["target"] = Moments.of(np.array(scaling.target_bounds), "all")
-    for key, layout in problem.inputs.items() if scaling.bounds else ():
+    for key, layout in problem.model_inputs.items() if scaling.bounds else ():
         ends, shape = np.array(scaling.bounds).T.reshape(2, -1), [1] * len(layout.shape)
         if ends.shape[1] > 1:
             axis = -1 if scaling.per == "feature" else 0

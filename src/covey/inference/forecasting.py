@@ -37,7 +37,10 @@ def forecasts(
             yield UnreadableError(str(error))
     if frames and not all(map(_is_whole, frames)):
         frames = [joined := pd.concat(frames, ignore_index=True)]
-        if len(named := set(joined["field:meter"]) - {""}) == 1:  # one file's name gave the meter
+        read = set(joined["field:meter"][joined["load"].notna()]) - {""}
+        by_file = "file" in ((experiment.series and experiment.series.meter) or ())
+        named = read if by_file else set(joined["field:meter"]) - {""}
+        if len(named) == 1:  # one file's name gave the meter
             joined["field:meter"] = named.pop()
     for frame in frames:
         for meter, rows in frame.groupby("field:meter", sort=False):

@@ -20,6 +20,7 @@ from covey.models.building import ModelSource, build
 from covey.models.state import Tensors, unnest
 from covey.runs.checkpoints import Checkpoints
 from covey.runs.folder import RunFolder
+from covey.statistics.thresholds import decide
 
 
 class Predictor:
@@ -33,7 +34,11 @@ class Predictor:
     ) -> None:
         folder = RunFolder(run)
         facts, self.experiment = folder.facts(), folder.experiment()
-        self._band = (folder.summary() or {}).get("forecast", {}).get("band")
+        summary = folder.summary() or {}
+        self._band = summary.get("forecast", {}).get("band")
+        self._threshold = summary.get("threshold", {}).get(
+            "value", self.experiment.evaluation.threshold
+        )
         settings = self.experiment.model
         if model is None and settings.factory:
             model = load_function(settings.factory, "model.factory (or use --model)")
@@ -77,9 +82,9 @@ class Predictor:
         return np.concatenate([network.decode(network(network.encode_inputs(b))) for b in batches])
 
     def labels(self, outputs: np.ndarray) -> np.ndarray:
-        """The likeliest classes, or the values themselves."""
+        """The likeliest classes, those that the run's threshold gives, or the values themselves."""
         classes = self.network.problem.classes
-        return outputs if classes is None else np.asarray(np.array(classes)[outputs.argmax(1)])
+        return outputs if classes is None else np.asarray(np.array(classes)[self._chosen(outputs)])
 
     def values(self, x: Any) -> np.ndarray:
         """Classes or values for unscaled samples. A table's model takes a data frame too."""
@@ -162,11 +167,19 @@ class Predictor:
 
     def _verdicts(self, outputs: np.ndarray) -> Iterator[tuple[Any, float | None]]:
         single = self.network.problem.classes is not None and outputs.ndim == 2
-        for label, output in zip(self.labels(outputs), outputs, strict=True):
+        sure = outputs[np.arange(len(outputs)), self._chosen(outputs)] if single else None
+        for row, label in enumerate(self.labels(outputs)):
             yield (
                 label.item() if label.size == 1 else label.tolist(),
-                float(output.max()) if single else None,
+                None if sure is None else float(sure[row]),
             )
+
+    def _chosen(self, probabilities: np.ndarray) -> np.ndarray:
+        if self._threshold is None:
+            return probabilities.argmax(1)
+        if isinstance(self._threshold, str):
+            raise CoveyError("This run has no threshold yet: it is chosen when the run finishes.")
+        return decide(probabilities, self.network.problem.positive, self._threshold)
 
     def _personal(self, folder: RunFolder, client: str | None, clients: list[str]) -> Tensors:
         if client is None and not self.experiment.model.local:

@@ -21,6 +21,7 @@ from covey.models import conv1d, dense, lstm
 from covey.models.network import Network, main_tensor
 from covey.models.state import Role, Tensors
 from covey.randomness import seeded_globals
+from covey.statistics.discriminants import Projection
 from covey.statistics.holdings import MOST_CLASSES, Problem
 
 BUILT_IN = {
@@ -55,10 +56,12 @@ class UserCode:
 def with_defaults(experiment: Experiment, problem: Problem, code: UserCode) -> Experiment:
     """Choose the model and the loss, where neither the settings nor the user's code do."""
     if code.model is None:
-        features = experiment.signal and experiment.signal.features
-        if features == "motion" and not experiment.model.name:
+        signal = experiment.signal
+        if signal and signal.features == ["motion"] and not experiment.model.name:
             experiment = experiment.with_("model", hidden=[100])  # deeper ones learn the room
-        experiment = experiment.fill("model", name="conv1d" if features == "amplitude" else "dense")
+        experiment = experiment.fill(
+            "model", name="conv1d" if signal and signal.keeps_time else "dense"
+        )
         experiment = experiment.fill("model", **BUILT_IN[str(experiment.model.name)][1])
     if code.loss is None:
         experiment = experiment.fill("training", loss="cross-entropy" if problem.classes else "mse")
@@ -69,6 +72,10 @@ def build(
     experiment: Experiment, source: ModelSource | None, problem: Problem, device: str = "cpu"
 ) -> Network:
     """A new network, with weights drawn from the seed. A user's own instance is copied."""
+    if (signal := experiment.signal) and signal.lda and not problem.projection:
+        inputs = signal.lda_inputs(problem.inputs["x"].shape[0])
+        outputs = min(inputs, len(problem.classes or ()) - 1)
+        problem = replace(problem, projection=Projection(inputs, outputs))
     with torch.random.fork_rng(devices=[]), seeded_globals(experiment.seed):
         torch.default_generator.manual_seed(experiment.seed)
         module = _users(source) if source is not None else _built_in(experiment.model, problem)
@@ -179,7 +186,7 @@ def _built_in(settings: ModelSettings, problem: Problem) -> nn.Module:
     assert settings.name and settings.hidden is not None and settings.dropout is not None
     outputs = max(len(problem.classes), 2) if problem.classes else prod(problem.target.shape)
     make, _ = BUILT_IN[settings.name]
-    return make(problem.inputs["x"].shape, outputs, settings.hidden, settings.dropout)
+    return make(problem.model_inputs["x"].shape, outputs, settings.hidden, settings.dropout)
 
 
 def try_out(network: Network, with_graph: bool = False) -> torch.Tensor:
@@ -191,7 +198,7 @@ def try_out(network: Network, with_graph: bool = False) -> torch.Tensor:
             network.module.eval()
             output = network(network.encode_inputs(inputs))
     except Exception as error:
-        shapes = ", ".join(f"{key} as {layout}" for key, layout in layouts.items())
+        shapes = ", ".join(f"{key} as {it}" for key, it in network.problem.model_inputs.items())
         raise CoveyError(f"The model fails on samples with {shapes}. {describe(error)}") from error
     return main_tensor(output)
 

@@ -102,8 +102,8 @@ class Network:
         return rebound
 
     def encode_inputs(self, inputs: Mapping[str, np.ndarray]) -> Tensors:
-        """Scale raw inputs, and give them the module's number type and device."""
-        encoded = {}
+        """Project and scale raw inputs, and give them the module's number type and device."""
+        encoded, inputs = {}, self.problem.project(inputs)
         for key, layout in self.problem.inputs.items():
             scaler = self.problem.input_scalers.get(key)
             tensor = _tensor(scaler.apply(inputs[key]) if scaler else inputs[key])
@@ -113,9 +113,8 @@ class Network:
 
     def encode_targets(self, y: np.ndarray) -> torch.Tensor:
         """Class indices, or scaled values."""
-        if (classes := self.problem.classes) is not None:
-            order = np.argsort(classes)
-            return _tensor(order[np.searchsorted(classes, y, sorter=order)]).to(self.device)
+        if self.problem.classes is not None:
+            return _tensor(self.problem.indices(y)).to(self.device)
         scaler = self.problem.target_scaler
         return _tensor(scaler.apply(y) if scaler else y).to(self.device, self.dtype)
 

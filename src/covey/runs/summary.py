@@ -7,7 +7,7 @@ from covey.experiment.schema import Experiment
 from covey.federation.round import Record
 from covey.federation.stopping import Referee
 from covey.runs.folder import FORMAT_VERSION
-from covey.statistics import forecasts
+from covey.statistics import forecasts, thresholds
 from covey.statistics.holdings import Problem
 from covey.statistics.scores import Tally, pool, scores
 
@@ -20,6 +20,15 @@ def summarise(
     tallies: Mapping[str, Mapping[str, Tally]],
 ) -> dict[str, Any]:
     """The final figures, from each client's tally for each scored split."""
+    threshold = _threshold(experiment, problem, tallies)
+    if threshold and problem.thresholds:
+        index = problem.thresholds.index(threshold["value"])
+        tallies = {
+            split: {
+                name: thresholds.applied(it, problem.positive, index) for name, it in own.items()
+            }
+            for split, own in tallies.items()
+        }
     scored = {split: _scored(by_client, problem) for split, by_client in tallies.items()}
     summary = {
         "format_version": FORMAT_VERSION,
@@ -34,11 +43,28 @@ def summarise(
         "classes": problem.classes,
         "scores": scored,
     }
+    if threshold:
+        summary["threshold"] = threshold
     if experiment.forecast:
         pooled = {split: pool(by_client.values()) for split, by_client in tallies.items()}
         reach = {"records_per_reading": experiment.records_per_reading}
         summary["forecast"] = reach | forecasts.describe(pooled)
     return summary
+
+
+def _threshold(
+    experiment: Experiment, problem: Problem, tallies: Mapping[str, Mapping[str, Tally]]
+) -> dict[str, Any] | None:
+    """The stated threshold, or the one that validation data gives. A diverged run has no data."""
+    settings, value = experiment.evaluation, experiment.evaluation.threshold
+    if not (value and problem.thresholds and problem.classes):
+        return None
+    if settings.chooses_threshold:
+        if "validation" not in tallies:
+            return None
+        counts = pool(tallies["validation"].values())["histogram"]
+        value = problem.thresholds[thresholds.choose(counts, problem.positive, settings)]
+    return {"value": value, "positive": problem.classes[problem.positive]}
 
 
 def _scored(by_client: Mapping[str, Tally], problem: Problem) -> dict[str, Any]:
@@ -53,6 +79,8 @@ def _scored(by_client: Mapping[str, Tally], problem: Problem) -> dict[str, Any]:
     }
     if "confusion" in total:
         scored["confusion"] = total["confusion"].tolist()
+    if problem.thresholds:
+        scored["curve"] = thresholds.curve(total["histogram"], problem.thresholds, problem.positive)
     if "window_confusion" in total:
         scored["per_window"] = scores({"confusion": total["window_confusion"]}, problem.positive)
     return scored

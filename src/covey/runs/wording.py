@@ -67,6 +67,16 @@ def unit(experiment: Experiment) -> str:
     return "windows" if experiment.signal else "forecasts" if experiment.forecast else "samples"
 
 
+def threshold_rule(experiment: Experiment) -> str:
+    """Where a run's threshold came from."""
+    settings = experiment.evaluation
+    if settings.threshold == "f-beta":
+        return f"chosen on validation data for the best F{settings.beta:g} score"
+    if settings.threshold == "recall":
+        return f"chosen on validation data for a recall of at least {settings.least_recall:g}"
+    return "stated in the settings"
+
+
 def misleading(summary: Mapping[str, Any] | None, split: str | None) -> list[str]:
     """The scores not to show. MAPE divides by each load, so one zero gives way to WAPE."""
     zeros = (summary or {}).get("forecast", {}).get(split, {}).get("zero_loads")

@@ -13,3 +13,12 @@ def rolling_mean(values: np.ndarray, length: int) -> np.ndarray:
     sums[length:] -= sums[:-length].copy()
     counts = np.minimum(np.arange(1, len(values) + 1), length)
     return np.asarray((sums.T / counts).T, values.dtype)
+
+
+def pool_bands(values: np.ndarray, bands: int) -> np.ndarray:
+    """Average neighbours along the last axis into so many bands, as even as can be.
+
+    >>> pool_bands(np.array([[1.0, 2.0, 3.0, 5.0, 7.0]]), 2).tolist()
+    [[2.0, 6.0]]
+    """
+    return np.stack([band.mean(-1) for band in np.array_split(values, bands, -1)], -1)

@@ -5,7 +5,10 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from covey.errors import CoveyError
+from covey.statistics.discriminants import Projection
 from covey.statistics.moments import Scaler
 
 SPLITS = ("train", "validation", "test")
@@ -46,7 +49,9 @@ class Problem:
         classes: The label of each model output, or `None` for regression.
         keep_integers: Whether the model takes integer inputs as they are, such as tokens.
         probabilities: Whether the model ends in a sigmoid or a softmax, and not in logits.
-        positive: Among two classes, the one that precision and recall are about.
+        positive: The class that precision and recall are about.
+        thresholds: Where that class is detected by its probability, the thresholds to count at.
+        projection: Discriminant analysis of the input `x`, which comes before the scaling.
     """
 
     inputs: dict[str, Layout]
@@ -58,6 +63,26 @@ class Problem:
     class_weights: list[float] | None = None
     input_scalers: dict[str, Scaler] = field(default_factory=dict)
     target_scaler: Scaler | None = None
+    thresholds: list[float] | None = None
+    projection: Projection | None = None
+
+    @property
+    def model_inputs(self) -> dict[str, Layout]:
+        """The inputs as the model gets them."""
+        if not (projection := self.projection):
+            return self.inputs
+        values = self.inputs["x"].shape[0] - projection.inputs + projection.outputs
+        return {"x": Layout([values, 1], "float")}
+
+    def project(self, inputs: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
+        """Samples after any discriminant analysis."""
+        return {"x": self.projection.apply(inputs["x"])} if self.projection else inputs
+
+    def indices(self, labels: np.ndarray) -> np.ndarray:
+        """Each label's place among the classes."""
+        assert self.classes is not None
+        order = np.argsort(self.classes)
+        return order[np.searchsorted(self.classes, labels, sorter=order)]
 
 
 def natural(name: Label) -> list[tuple[int, str]]:

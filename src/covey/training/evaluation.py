@@ -8,7 +8,8 @@ import torch
 from covey.data.samples import Samples
 from covey.errors import CoveyError
 from covey.models.building import OnBatch
-from covey.statistics import forecasts
+from covey.statistics import forecasts, thresholds
+from covey.statistics.holdings import Problem
 from covey.statistics.scores import Tally, confusion, errors, pool
 from covey.training.batches import TARGET, Rows
 from covey.training.objective import Objective
@@ -25,7 +26,7 @@ def evaluate(
     """The sums behind every score.
 
     With `by_recording`, a recording's windows are averaged into one prediction, as `covey predict`
-    does, and `window_confusion` keeps the counts by window.
+    does, and the counts by window are kept under `window_`.
     """
     network = objective.network
     network.module.eval()
@@ -46,7 +47,7 @@ def evaluate(
         elif classes is None:
             tally |= errors(truth, predicted)
         else:
-            tally["confusion"] = confusion(y.numpy(force=True), predicted.argmax(1), len(classes))
+            tally |= _counts(y.numpy(force=True), predicted, network.problem)
             if unit is not None:
                 np.add.at(votes, unit[positions], predicted)
         for name, metric in metrics.items():
@@ -58,9 +59,17 @@ def evaluate(
         truth = rows.columns[TARGET].numpy(force=True)
         if (truth != truth[first][unit]).any():
             raise CoveyError("evaluation.unit 'recording' needs one label for each recording.")
-        total["window_confusion"] = total["confusion"]
-        total["confusion"] = confusion(truth[first], votes.argmax(1), len(classes))
+        whole = _counts(truth[first], votes / np.bincount(unit)[:, None], network.problem)
+        total |= {f"window_{key}": total[key] for key in whole} | whole
     return total
+
+
+def _counts(truth: np.ndarray, probabilities: np.ndarray, problem: Problem) -> Tally:
+    counts = {"confusion": confusion(truth, probabilities.argmax(1), len(problem.classes or ()))}
+    if problem.thresholds:
+        chance = probabilities[:, problem.positive]
+        counts["histogram"] = thresholds.histogram(truth, chance, problem.thresholds)
+    return counts
 
 
 def _sum(values: object, y: torch.Tensor) -> np.ndarray:

@@ -10,7 +10,7 @@ import tomli_w
 from covey.experiment.schema import Experiment
 from covey.runs import wording
 from covey.runs.folder import Facts, RunFolder
-from covey.runs.report import forecast, safeguards
+from covey.runs.report import detection, forecast, safeguards
 from covey.runs.report.charts import Series, lines
 from covey.runs.report.templates import render
 from covey.statistics.holdings import SPLITS, class_counts
@@ -48,6 +48,7 @@ def write_report(folder: RunFolder) -> Path:
         hidden=wording.misleading(summary, split),
         stand_in=wording.stand_in(experiment),
         forecast=forecast.sections(experiment, summary, split),
+        detection=detection.section(experiment, summary, facts.problem.positive),
         safeguards=safeguards.sections(folder),
         most_rows=MOST_ROWS,
         most_columns=MOST_COLUMNS,

@@ -1,0 +1,77 @@
+"""Denoise each window on its own, describe it, and fuse the descriptions into one vector."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from covey.experiment.signal_settings import Signal
+from covey.signal.motion import motion_windows
+from covey.signal.windows import cut
+
+_BATCH_VALUES = 1 << 20
+_ROUNDING = 1e-7  # of the mean: a smaller deviation is float32's, and has no shape
+
+
+def describe(values: np.ndarray, starts: np.ndarray, signal: Signal) -> np.ndarray:
+    """From `[readings, ...]` to `[windows, channels, time]`, or to `[windows, features, 1]`.
+
+    Denoising comes after cutting, because a spline or a noise level over the whole recording
+    would carry later readings into a window, and so test data into training.
+    """
+    if signal.features == ["motion"] and not signal.denoises:
+        return motion_windows(values, signal.rate, starts, signal.length)
+    flat, shape = values.reshape(len(values), -1), values.shape[1:]
+    size = max(1, _BATCH_VALUES // (signal.length * flat.shape[1]))
+    batches = []
+    for first in range(0, len(starts), size):
+        windows = _denoised(cut(flat, starts[first : first + size], signal.length), signal)
+        fused = windows if signal.keeps_time else _fused(windows, shape, signal)
+        batches.append(fused.astype(np.float32, copy=False))
+    return np.concatenate(batches)
+
+
+def statistics(windows: np.ndarray) -> np.ndarray:
+    """Mean, variance, deviation, skewness and excess kurtosis, in place of the last axis.
+
+    >>> statistics(np.array([[1.0, 3.0], [2.0, 2.0]])).tolist()
+    [[2.0, 1.0, 1.0, 0.0, -2.0], [2.0, 0.0, 0.0, 0.0, 0.0]]
+    """
+    mean = windows.mean(-1, np.float64)
+    centred = windows - mean[..., None]
+    variance = np.square(centred).mean(-1)
+    deviation = np.sqrt(variance)
+    varies = deviation > _ROUNDING * np.abs(mean)
+    scaled = centred / np.where(varies, deviation, np.inf)[..., None]
+    squares = np.square(scaled)
+    skewness, kurtosis = (squares * scaled).mean(-1), np.square(squares).mean(-1) - 3 * varies
+    return np.stack([mean, variance, deviation, skewness, kurtosis], -1)
+
+
+def _denoised(windows: np.ndarray, signal: Signal) -> np.ndarray:
+    if signal.emd_modes:
+        from covey.signal.emd import drop_modes
+
+        windows = drop_modes(windows, signal.emd_modes)
+    if signal.wavelet:
+        from covey.signal.wavelets import shrink
+
+        windows = shrink(windows, signal.wavelet, signal.wavelet_levels)
+    return windows
+
+
+def _fused(windows: np.ndarray, shape: tuple[int, ...], signal: Signal) -> np.ndarray:
+    def motion(windows: np.ndarray) -> np.ndarray:
+        end_to_end = windows.swapaxes(1, 2).reshape(-1, *shape)
+        starts = np.arange(len(windows)) * signal.length
+        return motion_windows(end_to_end, signal.rate, starts, signal.length)
+
+    steps: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+        "motion": motion,
+        "amplitude": np.asarray,
+        "statistics": statistics,
+        "differences": np.diff,
+    }
+    # Discriminant analysis later takes the place of the vector's start.
+    names = sorted(signal.features, key=lambda name: name != signal.lda)
+    parts = [steps[name](windows) for name in names]
+    return np.concatenate([part.reshape(len(part), -1, 1) for part in parts], 1)
