@@ -223,7 +223,7 @@ class MixesRecords(nn.Module):
 
     def forward(self, x):
         hidden = self.first(x)
-        return self.head(hidden + hidden.mean(0))
+        return self.head(hidden + self.training * hidden.mean(0))
 
 
 RECORD = {"unit": "record"}
@@ -259,3 +259,16 @@ def test_other_strategies_are_accounted_for(name, releases):
         releases,
         "server" if "adam" in name else "clients",
     )
+
+
+def test_what_forward_writes_under_record_privacy_is_undone():
+    model = nn.Sequential(nn.Embedding(9, 4, max_norm=0.1), nn.Flatten(), nn.Linear(4, 3))
+    data = [(torch.full((30, 1), 5), torch.arange(30) % 3)]
+    result = private(RECORD | {"epsilon": 1}, {"training": {"lr": 0}}, data=data, model=model)
+    assert torch.equal(weights(result)["0.weight"][5], model[0].weight[5])
+
+
+def test_baselines_take_a_public_class_that_nobody_holds():
+    privacy = {"epsilon": 1, "classes": [0, 1, 2, 7]}
+    result = private(privacy, {"baselines": {"run": True}}, test=blobs(seed=1), model=None)
+    assert len(result.summary["baselines"]["personalised"]["confusion"]) == 4

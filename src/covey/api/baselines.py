@@ -19,6 +19,7 @@ from covey.api import notices
 from covey.data.loading import Loaded
 from covey.data.samples import ClientData, join
 from covey.errors import CoveyError, DivergedError
+from covey.experiment.compression_settings import Compression
 from covey.experiment.safeguards import Baselines
 from covey.experiment.schema import Experiment, Stop
 from covey.experiment.strategy_settings import Strategy
@@ -58,7 +59,13 @@ def run(whole: Simulation, final: Tensors, folder: RunFolder) -> dict[str, Any]:
 
 def _variants(whole: Simulation, final: Tensors) -> Iterator[tuple[str, Simulation]]:
     experiment, clients = whole.loaded.experiment, whole.loaded.clients
-    off = {"privacy": None, "attack": None, "baselines": Baselines(), "strategy": Strategy()}
+    off: dict[str, Any] = {
+        "privacy": None,
+        "attack": None,
+        "baselines": Baselines(),
+        "strategy": Strategy(),
+    }
+    off["compression"] = Compression()
     plain = experiment.model_copy(update=off).with_("fleet", joins={})
 
     def variant(settings: Experiment, data: dict[str, ClientData], **changes: Any) -> Simulation:

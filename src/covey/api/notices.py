@@ -39,10 +39,14 @@ def about_privacy(experiment: Experiment, spent: dict[str, Any]) -> list[str]:
         f"protecting {unit}.",
         "Validation and test scores have no noise, and are outside the guarantee.",
     ]
+    if experiment.baselines.run:
+        sentences.append("The baselines trained without noise, so their scores are outside it too.")
+    if spent["unit"] == "record" and experiment.partition.kind != "field":
+        sentences.append("It is about the simulated clients' records, as they were dealt out.")
     if spent["noise"] == "server":
         sentences.append(
             "The server adds the noise, so it is trusted with the updates. The guarantee covers "
-            "the models, and not the log of how many clients took part."
+            "the models, and not the traffic, which shows how many clients took part."
         )
     if spent["unit"] == "record" and experiment.signal:
         sentences.append(

@@ -39,7 +39,7 @@ from covey.runs.report.page import write_report
 from covey.runs.summary import summarise
 from covey.statistics.holdings import Problem, agree
 from covey.strategies import LocalStep, Strategy, named
-from covey.updates import attacks
+from covey.updates import attacks, compression
 
 OnRound = Callable[[Progress], object]
 
@@ -88,7 +88,7 @@ class Simulation:
                     resuming.check_settings(experiment, folder.experiment(), last.round)
                     resuming.check_facts(facts, folder.facts())
                 start = last or _first_checkpoint(federation, network)
-                federation.server.set_up(experiment, facts.problem, start.model)
+                federation.server.set_up(experiment, facts.problem, start.model, start.link)
                 if last:
                     ledger.reopen(experiment)
                 else:
@@ -103,6 +103,7 @@ class Simulation:
                 summary = self._summary(federation, referee, ledger, model, network)
             if experiment.baselines.run and referee.verdict != DIVERGED:
                 whole = replace(self, loaded=replace(self.loaded, experiment=experiment), code=code)
+                whole = replace(whole, problem=facts.problem)
                 summary["baselines"] = baselines.run(whole, model.tensors, folder)
             folder.write_summary(summary)
             write_report(folder)
@@ -135,6 +136,7 @@ class Simulation:
             experiment, strategy = named.resolve(experiment)
         if experiment.privacy:
             experiment = privacy.resolve(experiment, strategy)
+        experiment = compression.resolve(experiment, isinstance(strategy.correction, LocalStep))
         if experiment.baselines.run:
             experiment = baselines.resolve(experiment, self.loaded)
         if isinstance(strategy.correction, LocalStep):

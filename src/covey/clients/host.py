@@ -3,24 +3,25 @@
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 
 from covey.clients.learner import Learner
 from covey.clients.measuring import measure
-from covey.clients.release import Release
+from covey.clients.release import Release, by_client
 from covey.data.samples import ClientData, holding
 from covey.errors import ClientError, CoveyError, listing
 from covey.experiment.schema import Experiment
 from covey.federation import messages
 from covey.federation.messages import Holdings, Kept, Reply, Statistics, Task, Train
 from covey.models.building import UserCode
-from covey.models.state import Tensors
+from covey.models.state import Tensors, unnest
 from covey.privacy.secret import Secret
 from covey.statistics.scores import Tally
 from covey.strategies import Correction
+from covey.updates.downlink import PublicCopy
 from covey.updates.updates import Updates, merge
 
 
@@ -61,6 +62,7 @@ class Host:
                 self._learner = Learner(
                     self.experiment, self.code, self.correction, self.clients, task, self.secret
                 )
+                self._public = PublicCopy(self.experiment.compression, task.public, task.version)
                 return Kept.of({})
             case messages.Train():
                 return self._train(task, names, release)
@@ -82,21 +84,30 @@ class Host:
         return Host(self.experiment, self.code, self.correction, self.secret, clients, states)
 
     def _train(self, task: Train, names: Sequence[str], release: Release) -> Updates:
+        if task.version is not None:
+            task = self._caught_up(task, task.version)
         self._learner.receive(task.model)
+        start = {k: t for k, t in task.model.items() if k in self._learner.parameters}
         with _blaming(names):
             cohorts = self._learner.cohorts(task, names)
         groups: list[Updates] = []
         for cohort in cohorts:
-            states = [self._state(name) for name in cohort]
-            updates, kept = self._train_cohort(task, cohort, states)
-            released = release.updates(updates, task, self._learner.parameters)
-            for row, (name, old) in enumerate(zip(cohort, states, strict=True)):
-                if kept and name not in released.rejected:
-                    self._pending[name] = old | {
-                        k: t[row].to("cpu", copy=True) for k, t in kept.items()
-                    }
+            states = {name: self._state(name) for name in cohort}
+            updates, stacked = self._train_cohort(task, cohort, list(states.values()))
+            released, errors = release.updates(updates, task, start, states)
+            for name, kept in by_client(stacked, cohort).items():
+                if name not in released.rejected and (kept := kept | errors[name]):
+                    self._pending[name] = states[name] | kept
             groups = [merge([*groups, released])] if task.summed else [*groups, released]
         return merge(groups).to("cpu")
+
+    def _caught_up(self, task: Train, version: int) -> Train:
+        """The task with its compressed parts in full."""
+        self._public.catch_up(version, task.whole, task.patches)
+        model, extra = (unnest(part, self._public.tensors) for part in ("model", "extra"))
+        both = task.model | model
+        ordered = {name: both[name] for name in self._learner.names if name in both}
+        return replace(task, model=ordered, extra=task.extra | extra)
 
     def _train_cohort(
         self, task: Train, cohort: list[str], states: list[Tensors]

@@ -39,6 +39,7 @@ class Learner:
         self._experiment = experiment = with_defaults(experiment, setup.problem, code)
         self._code, self._correction, self._clients = code, correction, clients
         self._roles, self._secret = setup.roles, secret
+        self.names = list(setup.roles)
         self.parameters = {name for name, role in setup.roles.items() if role.kind == "parameter"}
         self._network = build(experiment, code.model, setup.problem, experiment.device)
         self._network.load(setup.model)
@@ -58,6 +59,7 @@ class Learner:
         self._example = next(rows for own in self._rows.values() for rows in own.values())
         choose_layout(self._objective, self._example)
         self._unsaved = {name: buffer.clone() for name, buffer in self._unsaved_buffers().items()}
+        self._aware = experiment.compression.width if experiment.compression.aware else None
         self._shared: Tensors = {}
         self._trainers: dict[frozenset[str], Trainer | PrivateTrainer] = {}
         if experiment.privacy and experiment.privacy.unit == "record" and self._training:
@@ -101,7 +103,7 @@ class Learner:
                 [unnest("strategy", state) for state in states],
             )
             moment, drift = (task.round, task.exchange), self._correction.drift(view)
-            job = Job(moment, task.lr, shared | local, drift, frozenset(local))
+            job = Job(moment, task.lr, shared | local, drift, frozenset(local), self._aware)
             trained = self._trainer(task.frozen).train(cohort, job)
             extra, kept = self._correction.finish(view, trained.gradient)
             kept = nest("strategy", kept)
@@ -138,8 +140,8 @@ class Learner:
             if self._secret and (privacy := self._experiment.privacy) and privacy.unit == "record":
                 self._trainers[frozen] = PrivateTrainer(*common, privacy, self._secret)
             else:
-                seed, offsets = self._experiment.seed, self._correction.offsets
-                self._trainers[frozen] = Trainer(*common, seed, offsets)
+                linear = not (self._correction.offsets or self._aware)
+                self._trainers[frozen] = Trainer(*common, self._experiment.seed, linear)
         return self._trainers[frozen]
 
     def _unsaved_buffers(self) -> Tensors:

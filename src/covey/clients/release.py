@@ -1,14 +1,16 @@
 """The one step that everything passes on its way out of a client."""
 
-from collections.abc import Collection
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from covey.errors import CoveyError, listing
 from covey.experiment.schema import Experiment
 from covey.federation.messages import Train
+from covey.models.state import Tensors
 from covey.privacy.secret import Secret
 from covey.statistics.holdings import Holding, Label, natural
 from covey.updates import attacks, privacy
+from covey.updates.compression import compress
 from covey.updates.updates import Updates, measure, screen, total
 
 
@@ -48,8 +50,15 @@ class Release:
             digest=self.secret.digest("data", name, holding.digest).hex(),
         )
 
-    def updates(self, updates: Updates, task: Train, parameters: Collection[str]) -> Updates:
-        """Clip, add noise, count the bytes, and sum where the server allows it."""
+    def updates(
+        self, updates: Updates, task: Train, start: Tensors, states: Mapping[str, Tensors]
+    ) -> tuple[Updates, dict[str, Tensors]]:
+        """Clip, add noise, compress, count the bytes, and sum where the server allows it.
+
+        Args:
+            start: The shared parameters that the clients trained from.
+            states: Each client's state. What compression adds to it is returned, by client.
+        """
         settings, moment = self.experiment.privacy, (task.round, task.exchange)
         if settings:
             updates = privacy.withhold(updates)
@@ -59,8 +68,23 @@ class Release:
             deviation = settings.noise_multiplier * settings.clip
             updates = privacy.add_noise(privacy.clip(updates, settings.clip), deviation, randoms)
         if attack := self.experiment.attack:
-            updates = attacks.poison(updates, attack, parameters, self.experiment.seed, *moment)
-        if settings and settings.noise == "server":  # a trusted server's bound binds attackers too
+            updates = attacks.poison(updates, attack, start, self.experiment.seed, *moment)
+        trusted, errors = settings and settings.noise == "server", Tensors()
+        if settings and trusted:
             updates = privacy.clip(updates, settings.clip)
-        usable = screen(measure(updates))
-        return total(usable) if task.summed else usable
+        if not self.experiment.compression.active:
+            updates = screen(measure(updates))
+        elif (updates := screen(updates)).clients:  # NaN cannot be rounded, so it is not sent
+            own = [states[name] for name in updates.clients]
+            updates, errors = compress(updates, start, own, self.experiment)
+            if settings and trusted:  # the server's bound is on what it decodes
+                updates = privacy.clip(updates, settings.clip)
+        return total(updates) if task.summed else updates, by_client(errors, updates.clients)
+
+
+def by_client(stacked: Tensors, clients: Sequence[str]) -> dict[str, Tensors]:
+    """Each client's own copy of its row."""
+    return {
+        name: {key: tensor[row].to("cpu", copy=True) for key, tensor in stacked.items()}
+        for row, name in enumerate(clients)
+    }

@@ -17,7 +17,7 @@ class Privacy(Section):
     unit: Literal["client", "record"] = "client"
     epsilon: Positive | None = None
     delta: Annotated[float, Field(gt=0, lt=1)] = 1e-5
-    noise_multiplier: Positive | None = None
+    noise_multiplier: Annotated[float, Field(ge=1e-12, le=1e9)] | None = None
     clip: Positive = 1.0
     noise: Annotated[Literal["server", "clients"] | None, Only("unit", "client")] = None
     sample_rate: Annotated[float, Field(ge=1e-5, le=1), Only("unit", "record")] = 0.1

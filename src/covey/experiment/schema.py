@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from covey.experiment.compression_settings import Compression
 from covey.experiment.data_settings import DataSettings
 from covey.experiment.evaluation_settings import Evaluation
 from covey.experiment.safeguards import Attack, Baselines, Privacy
@@ -98,6 +99,7 @@ class Experiment(DataSettings):
     strategy: Strategy = Strategy()
     evaluation: Evaluation = Evaluation()
     stop: Stop = Stop()
+    compression: Compression = Compression()
     privacy: Privacy | None = None
     attack: Attack | None = None
     baselines: Baselines = Baselines()

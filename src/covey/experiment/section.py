@@ -1,7 +1,7 @@
 """The rules that every table of the experiment file follows."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
@@ -52,7 +52,8 @@ class Section(BaseModel):
         for key, value in table.items() if isinstance(table, Mapping) else ():
             if key not in cls.model_fields:
                 raise BadKey(key, f"is not a setting. {cls._hint(key)}")
-            if isinstance(value, bool) and cls.model_fields[key].annotation is not bool:
+            kind = cls.model_fields[key].annotation
+            if isinstance(value, bool) and bool not in (kind, *get_args(kind)):
                 raise BadKey(key, f"cannot be {str(value).lower()}.")
         return table
 

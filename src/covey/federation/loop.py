@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import perf_counter
 
 from covey.federation import privacy
@@ -18,6 +18,8 @@ class Checkpoint:
     round: int
     model: Model
     state: Tensors
+    link: Tensors = field(default_factory=dict)
+    """The state of compressed downloads."""
 
 
 Commit = Callable[[Checkpoint, dict[str, Tensors], Record, float], Record]
@@ -32,7 +34,7 @@ def run_rounds(
     watched = ["validation", "train"] if experiment.stop.on == "train" else ["validation"]
     while not referee.verdict:
         began = perf_counter()
-        round = Round(federation, last.round + 1, last.state)
+        round = Round(federation, last.round + 1, last.state, last.link)
         model, state = federation.strategy.round(last.model, last.state, round)
         if experiment.privacy:
             model = privacy.mend(model)
@@ -46,7 +48,7 @@ def run_rounds(
             referee.end(DIVERGED, f"The model of round {round.number} gave NaN or infinity.")
             return
 
-        last = Checkpoint(round.number, model, state)
+        last = Checkpoint(round.number, model, state, round.link())
         record = commit(last, server.confirm(round.number, round.clients), record, began)
         referee.see(record)
         yield last, record

@@ -1,6 +1,6 @@
 """Every task that the server sends and every reply. A reply may speak for several clients."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from covey.models.state import Role, Tensors
 from covey.statistics.holdings import Holding, Problem
@@ -44,12 +44,17 @@ class Statistics:
 
 @dataclass(frozen=True)
 class Setup:
-    """What stays the same for the whole run. `model` holds frozen and local tensors too."""
+    """What stays the same for the whole run. `model` holds frozen and local tensors too.
+
+    `public` is the compressed download's copy, at `version`, as a resumed client has kept it.
+    """
 
     problem: Problem
     noise_multiplier: float | None
     roles: dict[str, Role]
     model: Tensors
+    public: Tensors
+    version: int
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,8 @@ class Train:
         exchange: Counts from 0 within the round.
         frozen: Shared tensors to leave alone in this exchange.
         summed: Whether updates may be added up on their way.
+        version: Under compression, of the public copy that holds the parameters; `model` then has
+            only the buffers. The copy comes `whole`, or as the `patches` that a client lacks.
     """
 
     round: int
@@ -69,6 +76,9 @@ class Train:
     extra: Tensors
     frozen: list[str]
     summed: bool
+    version: int | None = None
+    whole: Tensors = field(default_factory=dict)
+    patches: Tensors = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

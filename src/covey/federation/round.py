@@ -1,7 +1,7 @@
 """One round: who takes part, at what learning rate, and what it cost."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from covey.errors import CoveyError
@@ -9,13 +9,15 @@ from covey.experiment.schema import Experiment, Training
 from covey.federation import privacy
 from covey.federation.messages import Train
 from covey.federation.server import Server
-from covey.models.state import Model, Tensors
+from covey.models.state import Model, Tensors, nest
 from covey.privacy.secret import Secret
 from covey.randomness import generator
 from covey.statistics.holdings import Problem
 from covey.statistics.scores import pool, scores
 from covey.strategies import Strategy
 from covey.updates import wire
+from covey.updates.compression import like_parameters
+from covey.updates.downlink import Downlink
 from covey.updates.updates import Updates
 
 Record = dict[str, Any]
@@ -56,11 +58,14 @@ def learning_rate(training: Training, round: int) -> float:
 class Round:
     """Carries out a strategy's exchanges, and keeps the round's record."""
 
-    def __init__(self, federation: Federation, number: int, state: Tensors) -> None:
+    def __init__(self, federation: Federation, number: int, state: Tensors, link: Tensors) -> None:
         experiment, self._server = federation.experiment, federation.server
         self._federation, self._exchanges = federation, 0
         self.number, self.total_samples = number, self._server.total_samples
         self.everyone = self._server.holders("train")
+        self._downlink = None
+        if experiment.compression.active:
+            self._downlink = Downlink(experiment.compression, self.everyone, link)
         noising = experiment.privacy and experiment.privacy.noise == "server"
         self._secret = federation.secret if noising else None
         fraction, present = experiment.strategy.fraction, self._server.present(number)
@@ -99,8 +104,10 @@ class Round:
         task = Train(
             self.number, exchange, record["lr"], model.shared, extra or {}, [*frozen], summed
         )
-        updates = self._server.train(task, self.clients)
-        record["bytes_down"] += wire.length(task) * len(self.clients)
+        deliveries = self._deliveries(task, model)
+        record["bytes_down"] += sum(count * wire.length(own) for count, own in deliveries)
+        # The task of those furthest behind has all that the others need.
+        updates = self._server.train(deliveries[0][1] if deliveries else task, self.clients)
         record["bytes_up"] += updates.sent
         if updates.rejected:
             record["rejected"] = record.get("rejected", {}) | dict(sorted(updates.rejected.items()))
@@ -117,6 +124,27 @@ class Round:
         return privacy.noisy_mean(
             updates, floats, experiment, len(self._server.present(self.number)), random
         )
+
+    def link(self) -> Tensors:
+        """The state of compressed downloads, for the checkpoint."""
+        return self._downlink.state() if self._downlink else {}
+
+    def _deliveries(self, task: Train, model: Model) -> list[tuple[int, Train]]:
+        """The task in each form that some of the clients get it, with how many do."""
+        if not (self._downlink and (parameters := model.parameters)):
+            return [(len(self.clients), task)]
+        extra = like_parameters(task.extra, parameters)
+        self._downlink.publish(nest("model", parameters) | nest("extra", extra))
+        rest = replace(
+            task,
+            model={name: tensor for name, tensor in task.model.items() if name not in parameters},
+            extra={name: tensor for name, tensor in task.extra.items() if name not in extra},
+            version=self._downlink.copy.version,
+        )
+        return [
+            (count, replace(rest, whole=whole, patches=patches))
+            for count, whole, patches in self._downlink.deliver(self.clients)
+        ]
 
     def validate(self, model: Model) -> dict[str, float]:
         """A model's scores on the pooled validation split, for a strategy to act on."""

@@ -24,6 +24,7 @@ from covey.models.state import Model, Tensors
 from covey.statistics.holdings import Holding, Problem
 from covey.statistics.scores import Tally
 from covey.updates import wire
+from covey.updates.downlink import Downlink
 from covey.updates.updates import Updates, merge, screen, total
 
 Expected = TypeVar("Expected")
@@ -63,12 +64,12 @@ class Server:
             return self.holders("train")
         return [name for name in self.holders("train") if self._joins.get(name, 1) <= round]
 
-    def set_up(self, experiment: Experiment, problem: Problem, model: Model) -> None:
+    def set_up(self, experiment: Experiment, problem: Problem, model: Model, link: Tensors) -> None:
         """Tell everyone the problem, the noise and the whole starting model."""
         noise = experiment.privacy.noise_multiplier if experiment.privacy else None
-        self._ask(
-            Setup(problem, noise, dict(model.roles), model.tensors), list(self.holdings), Kept
-        )
+        copy = Downlink(experiment.compression, self.holders("train"), link).copy
+        task = Setup(problem, noise, dict(model.roles), model.tensors, copy.tensors, copy.version)
+        self._ask(task, list(self.holdings), Kept)
 
     def train(self, task: Train, clients: Sequence[str]) -> Updates:
         """The usable updates of these clients."""

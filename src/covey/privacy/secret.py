@@ -3,6 +3,7 @@
 import hmac
 import os
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -45,6 +46,13 @@ class Secret:
             f"Cannot resume: this run's privacy key, {path}, is missing or damaged. Fresh noise "
             "would spend the budget twice. Copy the key from where the run began."
         )
+
+    @staticmethod
+    def standing() -> "Secret":
+        """The user's own lasting key, for fingerprints of data that outlive one run."""
+        with suppress(FileExistsError):
+            Secret("fingerprints").save()
+        return Secret.load("fingerprints")
 
     def digest(self, *purpose: str | int) -> bytes:
         """Bytes fixed by the key and a purpose, which give away neither."""

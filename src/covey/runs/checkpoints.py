@@ -25,6 +25,7 @@ class Stored:
     record: str
     model: Tensors
     state: Tensors
+    link: Tensors
     clients: list[str]
     client_state: Tensors
 
@@ -47,6 +48,7 @@ class Checkpoints:
             json.dumps(record),
             model.shared if number else model.tensors,
             checkpoint.state,
+            checkpoint.link,
             kept.clients,
             kept.tensors,
         )
@@ -66,7 +68,7 @@ class Checkpoints:
             states |= Kept(last.clients, last.client_state).states()
             self._supersede(last.round, set(last.clients))
         model = Model(start.model | last.model, start.roles, last.version)
-        return Checkpoint(last.round, model, last.state), states, json.loads(last.record)
+        return Checkpoint(last.round, model, last.state, last.link), states, json.loads(last.record)
 
     def _supersede(self, number: int, clients: set[str]) -> None:
         for names in self._latest_of.values():

@@ -4,12 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol, Self
 
-import torch
-
 from covey.models.network import Network
 from covey.models.state import Model, Tensors, nest, unnest, widen
 from covey.updates.drift import Drift
-from covey.updates.updates import Updates
+from covey.updates.updates import Updates, stacked_state
 
 
 class Round(Protocol):
@@ -55,12 +53,7 @@ class Local:
 
     def kept(self, prefix: str) -> Tensors:
         """Stack the clients' state under `prefix/`, with zeros for new clients and new units."""
-        stacked = {name: torch.zeros_like(like) for name, like in self.start.items()}
-        for row, own in enumerate(self.state):
-            for name, tensor in unnest(prefix, own).items():
-                if name in stacked:
-                    stacked[name][row] = widen(tensor, stacked[name].shape[1:])
-        return stacked
+        return stacked_state(self.state, prefix, self.start)
 
 
 class Correction:

@@ -13,7 +13,12 @@ from covey.studies.grid import Cell, Values
 
 def fingerprints(found: list[Inspection], cells: list[Cell], code: Values) -> dict[str, str]:
     """By what each is of, in words that fit "the ... changed"."""
-    digests = [{name: held.digest for name, held in it.clients.items()} for it in found]
+    digests: object = [{name: held.digest for name, held in it.clients.items()} for it in found]
+    if any(cell.experiment.privacy for cell in cells):
+        from covey.privacy.secret import Secret
+
+        # Without a key, anyone could test a guess at one record against the fingerprint.
+        digests = Secret.standing().digest(repr(digests))
     things = {"data": digests, **_files(cells), **_code(code)}
     return {key: xxh3_64_hexdigest(repr(it).encode()) for key, it in things.items()}
 

@@ -95,9 +95,13 @@ class PrivateTrainer:
                 drawn = np.flatnonzero(random.random(len(rows)) < privacy.sample_rate)
                 deviation = privacy.noise_multiplier * privacy.clip
                 sums = {key: gaussian(t, deviation, random) for key, t in self._trained.items()}
+                true = self._copy()
+                seen = true | {key: tensor[0] for key, tensor in job.as_sent(values).items()}
                 for part in torch.from_numpy(drawn).to(device).split(self._at_once):
                     if len(part):
+                        self._network.load(seen)
                         self._add_clipped(rows.take(part), sums)
+                self._network.load(true)  # whatever `forward` wrote has no noise, so it is undone
                 torch._foreach_div_(list(sums.values()), privacy.sample_rate * count)
                 optimizer.step(sums, number, job.lr)
         tensors = {key: values.get(key, start).clone() for key, start in job.start.items()}
@@ -132,23 +136,29 @@ class PrivateTrainer:
         return torch.stack([alone(row) for row in range(len(y))]).sum()
 
     def _check(self, rows: Rows) -> None:
-        """A record's gradient must be the same in a batch as alone, or clipping bounds nothing."""
-        for layer in self._network.module.modules():  # no dropout, but Opacus's hooks stay on
-            layer.training = bool(layer._parameters) and not hasattr(layer, "dropout")
-        batch = rows.take(torch.arange(3, device=self._network.device) % len(rows))
-        with torch.random.fork_rng(devices=[]):
-            together = self._per_record(batch)
-            self._per_record({key: column[:1] for key, column in batch.items()})
-        alone = {name: t.grad for name, t in self._trained.items() if t.grad is not None}
-        largest = max(float(gradient.abs().max()) for gradient in alone.values())
-        for name, gradient in alone.items():
-            shaped = name in together and together[name].shape == (3, *gradient.shape)
-            if not shaped or (together[name][0] - gradient).abs().max() > 1e-2 * largest:
+        """A record's gradient must not depend on the others, or clipping bounds nothing."""
+        saved, found = self._copy(), []
+        for others in ([1, 2], [3, 4]):
+            batch = rows.take(torch.tensor([0, *others], device=self._network.device) % len(rows))
+            for key, column in batch.items():
+                if key != TARGET and column.is_floating_point():
+                    column[1:] += others[0]
+            Streams([0], self._network.device).use(0)
+            found.append(self._per_record(batch))
+            self._network.load(saved)
+        one, other = found
+        largest = max((float(each[0].abs().max()) for each in one.values()), default=0)
+        for name, each in one.items():
+            apart = name in other and (each[0] - other[name][0]).abs().max() <= 1e-4 * largest
+            if not (apart and len(each) == 3):
                 raise CoveyError(
                     f"Record-level privacy cannot train this model: the gradient of {name} does "
                     "not separate by record. Keep the batch first and its samples apart, or use "
                     "privacy.unit = 'client'."
                 )
+
+    def _copy(self) -> Tensors:
+        return {name: tensor.detach().clone() for name, tensor in self._own.items()}
 
 
 @contextmanager

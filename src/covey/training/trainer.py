@@ -16,6 +16,7 @@ from covey.training.objective import Objective
 from covey.training.optimizers import Optimizer, decay
 from covey.training.sample_space import SampleSpace
 from covey.training.streams import Streams
+from covey.updates.codec import rounded
 from covey.updates.drift import Drift
 from covey.updates.updates import per_client
 
@@ -28,6 +29,8 @@ class Job:
         moment: The round and the exchange within it, from which randomness derives.
         start: Every tensor that is not frozen, with a leading axis over the clients.
         local: The tensors that a strategy's drift leaves alone.
+        aware: Bits to round to. Gradients are taken at the rounded parameters, and applied to the
+            true ones: quantisation-aware training with a straight-through estimate.
     """
 
     moment: tuple[int, int]
@@ -35,6 +38,12 @@ class Job:
     start: Tensors
     drift: Drift = field(default_factory=Drift)
     local: frozenset[str] = frozenset()
+    aware: int | None = None
+
+    def as_sent(self, values: Tensors) -> Tensors:
+        """Those of the stacked parameters that are rounded when sent, as they would then be."""
+        bits = self.aware
+        return {k: rounded(t, bits) for k, t in values.items() if bits and k not in self.local}
 
 
 @dataclass(frozen=True)
@@ -52,7 +61,7 @@ class Trainer:
 
     Args:
         clients: The training rows of every client that this trainer may be asked about.
-        offsets: Whether jobs may have a drift with an offset or tracking.
+        linear: Whether its jobs will neither offset nor track gradients, nor round parameters.
     """
 
     def __init__(
@@ -61,7 +70,7 @@ class Trainer:
         clients: Mapping[str, Rows],
         frozen: frozenset[str],
         seed: int,
-        offsets: bool = False,
+        linear: bool = True,
     ) -> None:
         self._objective, self._clients, self._seed = objective, clients, seed
         self._settings = objective.settings
@@ -71,7 +80,7 @@ class Trainer:
         with torch.no_grad():
             self.engine.prepare()
             resident = all(rows.resident for rows in clients.values())
-            if resident and not offsets:
+            if resident and linear:
                 self._space = SampleSpace.find(objective, clients, frozen)
             if resident and len(clients) > 1 and not self._space:
                 self.engine.consider_stacking(min(self._settings.batch_size, len(largest)))
@@ -91,16 +100,16 @@ class Trainer:
     @torch.no_grad()
     def train(self, cohort: Sequence[str], job: Job) -> Trained:
         """Train each client of a cohort for the set epochs. The result's tensors are new."""
-        if self._space and not (job.drift.offset or job.drift.track):
+        if self._space and not (job.drift.offset or job.drift.track or job.aware):
             inner = self._inner.train(
                 cohort, replace(job, start=self._space.enter(cohort, job.start))
             )
             return replace(inner, tensors=self._space.leave(cohort, job.start, inner.tensors))
 
-        engine, alone = self.engine, self.engine.cohort_size == 1 == len(cohort)
+        engine, alone = self.engine, self.engine.cohort_size == 1 == len(cohort) and not job.aware
         engine.prepare()
         seeds = [derive(self._seed, "dropout", *job.moment, name) for name in cohort]
-        with seeded_globals(seeds[0]) if alone else nullcontext():
+        with seeded_globals(seeds[0]) if len(cohort) == 1 else nullcontext():
             gradient = self._gradient(cohort, job, seeds) if job.drift.track == "start" else {}
             state = self._state(job, alone)
             values = {name: state[name] for name in engine.trained}
@@ -169,4 +178,8 @@ class Trainer:
             if not rows.resident:
                 streams.use(step.first)  # reading may augment
             tensors = state if state is self.engine.own else views(step.first, step.stop)
+            if job.aware:
+                tensors = tensors | job.as_sent(
+                    {name: tensors[name] for name in self.engine.trained}
+                )
             yield step, *self.engine.gradients(tensors, rows.take(step.rows), step, streams)

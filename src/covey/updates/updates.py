@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from covey.models.state import Tensors
+from covey.models.state import Tensors, unnest, widen
 from covey.updates import wire
 
 
@@ -74,17 +74,36 @@ class Update:
     counters: Tensors
     extra: Tensors
     losses: Tensors
+    packed: Tensors
+    """The payload of whatever was compressed, in place of those tensors."""
 
 
 _FLOATS = ("change", "extra", "losses")
 _PARTS = (*_FLOATS, "counters")
 
 
-def measure(updates: Updates) -> Updates:
-    """Count the bytes that a cohort's clients send. Their messages all have one layout."""
+def message(updates: Updates, packed: torch.Tensor | None = None) -> Update:
+    """The first client's message. The others' have the same layout, but for what is packed."""
     parts = {part: {k: t[0] for k, t in getattr(updates, part).items()} for part in _PARTS}
-    one = Update({"samples": torch.tensor(updates.samples[0])}, **parts)
-    return replace(updates, sent=wire.length(one) * len(updates.clients))
+    count = {"samples": torch.tensor(updates.samples[0])}
+    return Update(count, packed={} if packed is None else {"": packed}, **parts)
+
+
+def measure(updates: Updates) -> Updates:
+    """Count the bytes that a cohort's clients send."""
+    return replace(
+        updates, sent=updates.sent + wire.length(message(updates)) * len(updates.clients)
+    )
+
+
+def stacked_state(states: Sequence[Tensors], prefix: str, like: Tensors) -> Tensors:
+    """Stack the clients' state under `prefix/`, with zeros for new clients and new units."""
+    stacked = {name: torch.zeros_like(tensor) for name, tensor in like.items()}
+    for row, own in enumerate(states):
+        for name, tensor in unnest(prefix, own).items():
+            if name in stacked:
+                stacked[name][row] = widen(tensor, stacked[name].shape[1:])
+    return stacked
 
 
 def screen(updates: Updates) -> Updates:

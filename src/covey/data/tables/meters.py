@@ -16,8 +16,10 @@ from covey.errors import CoveyError, listing
 from covey.experiment.table_settings import Forecast, Series, plain_name
 
 MOST_YEARS = 50
+WEEK = 7 * DAY
 
 _SLOT = re.compile(r"(\D*?)(\d\d?)(?:[:.h]?(\d\d)(?::00)?)?(?:\s*-\s*\d\d?:\d\d)?(\D*)")
+_HALF_DAY = re.compile(r"(\d\d?)(?:[:.](\d\d)(?::00)?)?\s*([ap])\.?m\b\.?")
 _NIGHT = (23 * 60, 4 * 60)  # clocks go back between these times, all over the world
 
 
@@ -61,6 +63,8 @@ def rows_of(table: Table, fields: dict[str, np.ndarray], series: Series, forecas
     """A frame with a row a reading: `time` as stamped, `load`, `source`, `known:N`, `field:KEY`."""
     if series.time:
         time = times.timestamps(table, series.time, series.timezone)
+        if series.ending and len(time):
+            time = _closing_midnights(time)
     else:
         time = times.dates(table, series.date or "")
     if series.hour:
@@ -117,7 +121,7 @@ def meter_of(rows: Any, series: Series) -> Meter:
         # In a repeated hour the register passes each time twice: first low, then high.
         load = np.r_[np.nan, low[1:] - np.where(twice[1:], low[:-1], high[:-1])]
         mended["intervals in which a register fell were left out"] = int((load < 0).sum())
-        load[load < 0] = np.nan
+        load[_around_falls(load, low, WEEK // step)] = np.nan
     if series.timezone:
         doubtful = _doubtful(start + step * np.arange(size), load, twice, series.timezone)
         mended["readings at a clock change were left out"] = int(doubtful.sum())
@@ -127,11 +131,40 @@ def meter_of(rows: Any, series: Series) -> Meter:
     return _coarser(meter, series)
 
 
+def _around_falls(load: np.ndarray, register: np.ndarray, reach: int) -> np.ndarray:
+    """Where a register fell, and the leap that goes with a fall if one reading was only wrong."""
+    wrong, known = load < 0, np.flatnonzero(np.isfinite(register))
+    for place in np.flatnonzero(np.diff(register[known]) < 0) + 1:
+        before, after = known[place - 1], known[place : place + reach]
+        if place > 1 and register[known[place - 2]] <= register[after[0]]:  # a spike upwards
+            wrong[before] = True
+        elif len(back := after[register[after] >= register[before]]):  # a dip, such as to zero
+            wrong[back[0]] = True
+    return wrong
+
+
+def _closing_midnights(time: np.ndarray) -> np.ndarray:
+    """Some files end each date's rows with 00:00, meaning 24:00."""
+    runs = np.r_[0, np.cumsum(np.diff(time) != 0)]
+    stamps = time[np.r_[True, np.diff(time) != 0]]
+    neighbours = np.r_[stamps[:1], stamps[:-1]], np.r_[stamps[1:], stamps[-1:]]
+    late = [(other - stamps >= DAY - 60) & (other - stamps < DAY) for other in neighbours]
+    closing = (stamps % DAY == 0) & (late[0] | late[1])
+    return time + DAY * closing[runs] if closing.sum() == (stamps % DAY == 0).sum() else time
+
+
+def _on_24_hours(name: str) -> str:
+    """`1:30 pm` as `13:30`."""
+    return _HALF_DAY.sub(
+        lambda it: f"{int(it[1]) % 12 + 12 * (it[3] == 'p')}:{it[2] or '00'}", name
+    )
+
+
 def _slots(table: Table, others: list[str]) -> list[str]:
     """The columns of a day's readings: the largest family, such as `H1` to `H24`, in order."""
     families: dict[tuple[str, str], dict[str, int]] = {}
     for name in table.header:
-        if (it := _SLOT.fullmatch(name.lower())) and plain_name(name) not in map(
+        if (it := _SLOT.fullmatch(_on_24_hours(name.lower()))) and plain_name(name) not in map(
             plain_name, others
         ):
             families.setdefault((it[1], it[4]), {})[name] = 100 * int(it[2]) + int(it[3] or 0)
