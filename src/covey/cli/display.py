@@ -5,7 +5,10 @@ from __future__ import annotations
 import logging
 import re
 import shlex
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
+from statistics import median
 from typing import TYPE_CHECKING, Any, Self
 
 from rich import box, progress
@@ -18,10 +21,11 @@ from covey.statistics.holdings import SPLITS, class_counts
 
 if TYPE_CHECKING:
     from covey import Inspection, Progress, Result
+    from covey.data.traffic import Traffic
 
 console = Console(markup=False, highlight=False, emoji=False)
 
-_MOST_CLIENTS, _MOST_IGNORED = 100, 20
+_MOST_CLIENTS, _MOST_IGNORED, _MOST_CAPTURES = 100, 20, 12
 
 
 def say(text: str, style: str | None = None) -> None:
@@ -147,6 +151,8 @@ def show_inspection(found: Inspection) -> None:
         for label, *numbers in zip(found.classes, *counts, strict=True):
             table.add_row(_printable(str(label)), *(f"{number:,}" for number in numbers))
         console.print(table)
+    if findings.traffic and found.experiment.signal:
+        _show_traffic(findings.traffic, found.experiment.signal.max_gap)
     for note in findings.notes:
         say(note)
     say(found.split)
@@ -160,11 +166,43 @@ def show_inspection(found: Inspection) -> None:
             say(f"  {name}: {reason}")
 
 
-def _table(title: str, first: str) -> Table:
+def _show_traffic(files: dict[str, Traffic], max_gap: float) -> None:
+    """Rates, gaps and transmitters: of the files that are most worth a look, and of all."""
+    worst = sorted(files.items(), key=lambda file: (-file[1].gaps, file[1].rate))[:_MOST_CAPTURES]
+    some = f", in the {len(worst)} files with the most gaps or the lowest rate"
+    columns = ("Packets", "Seconds", "Rate, Hz", "Gaps", "Longest, s")
+    table = _table("Packets" + some * (len(files) > len(worst)), "File", columns)
+    for name, it in worst:
+        cells = f"{it.packets:,}", f"{it.seconds:,.1f}", f"{it.rate:,.1f}", f"{it.gaps:,}"
+        table.add_row(_printable(name), *cells, f"{it.silence:,.2f}")
+    console.print(table)
+    rates, gaps = [it.rate for it in files.values()], [it.gaps for it in files.values()]
+    say(f"Packet rate: {median(rates):,.1f} Hz (median), {min(rates):,.1f} to {max(rates):,.1f}.")
+    say(
+        f"Gaps of over {max_gap:g} s: {sum(gaps):,}, in {sum(map(bool, gaps)):,} files. The "
+        f"longest silence is {max(it.silence for it in files.values()):,.2f} s."
+    )
+    packets, heard = Counter[str](), Counter[str]()
+    for it in files.values():
+        packets.update(it.transmitters)
+        heard.update(it.transmitters.keys())
+    if not packets:
+        say("Transmitters: these files do not name them.")
+        return
+    used = Counter(it.transmitter for it in files.values())
+    table = _table(f"{len(packets):,} transmitters", "Address", ("Packets", "In files", "Used in"))
+    for address, count in packets.most_common(_MOST_CAPTURES):
+        table.add_row(address, f"{count:,}", f"{heard[address]:,}", f"{used[address]:,}")
+    console.print(table)
+    if len(packets) > 1:
+        say("Each file is read for one transmitter: data.transmitter, or else its commonest.")
+
+
+def _table(title: str, first: str, columns: Sequence[str] = SPLITS) -> Table:
     table = Table(title=f"\n{title}", title_justify="left", title_style="bold", box=box.SIMPLE_HEAD)
     table.add_column(first, overflow="fold")
-    for split in SPLITS:
-        table.add_column(split.capitalize(), justify="right")
+    for column in columns:
+        table.add_column(column[0].upper() + column[1:], justify="right")
     return table
 
 

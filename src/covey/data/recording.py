@@ -1,6 +1,8 @@
 """What every reader returns."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -13,8 +15,16 @@ class Recording:
         times: Seconds, never decreasing, one for each reading.
         values: `[readings, ...]`. For CSI, amplitudes of `[packets, antenna pairs, subcarriers]`.
         faults: Damage that the reader worked around, in words for the user.
+        start: Seconds from the file's first packet to the first that is used.
+        timed_until: Seconds from the file's first packet, after which its clock lost some time.
+        transmitter: The address whose packets these are, if the file names any.
+        transmitters: How many packets the file has from each address.
     """
 
     times: np.ndarray
     values: np.ndarray
     faults: tuple[str, ...] = ()
+    start: float = 0.0
+    timed_until: float = math.inf
+    transmitter: str | None = None
+    transmitters: Mapping[str, int] = field(default_factory=dict)

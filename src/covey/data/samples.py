@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 from xxhash import xxh3_128
 
+from covey.data.traffic import Traffic
 from covey.errors import CoveyError
 from covey.statistics.holdings import SPLITS, Holding, Layout
 
@@ -179,3 +180,5 @@ class Findings:
     """The values of each field that a holdout can name."""
     notes: list[str] = field(default_factory=list)
     """How tables were understood, in sentences."""
+    traffic: dict[str, Traffic] = field(default_factory=dict)
+    """How the packets of each recording arrived."""

@@ -1,25 +1,47 @@
 """The settings that turn files into each client's samples."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from covey.experiment.section import BadKey, Only, Section
 from covey.experiment.signal_settings import Signal
 from covey.experiment.table_settings import Columns, Forecast, Range, Series, plain_name
 from covey.experiment.values import Count, Positive, Share, Texts
 
-_RECORDINGS = Only("format", "intel5300", "custom")
-_PATTERNED = Only("format", "intel5300", "custom", "table")
+_CAPTURES = ("intel5300", "picoscenes", "esp32", "nexmon", "atheros")
+_RECORDINGS = Only("format", *_CAPTURES, "amplitudes", "custom")
+_PATTERNED = Only("format", *_RECORDINGS.values, "table")
 _TABLES = Only("format", "table")
+_AMPLITUDES = Only("format", "amplitudes")
 _Name = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
+
+
+def _address(text: str) -> str:
+    if not re.fullmatch(r"(?i)[0-9a-f]{2}([:-][0-9a-f]{2}){5}", text):
+        raise ValueError('must be a MAC address, such as "b8:27:eb:03:e1:9f"')
+    return text.lower().replace("-", ":")
+
+
+_Address = Annotated[str, AfterValidator(_address)]
 
 
 class Data(Section):
     """Where the files are, and what their paths mean."""
 
-    format: Literal["npz", "intel5300", "custom", "table"] = "npz"
+    format: Literal[
+        "npz",
+        "intel5300",
+        "picoscenes",
+        "esp32",
+        "nexmon",
+        "atheros",
+        "amplitudes",
+        "custom",
+        "table",
+    ] = "npz"
     path: Path | None = None
     reader: Annotated[str | None, Only("format", "custom")] = None
     pattern: Annotated[str | None, _PATTERNED] = None
@@ -28,10 +50,18 @@ class Data(Section):
     only: Annotated[dict[str, Texts] | None, _PATTERNED] = None
     classes: Annotated[dict[str, _Name] | None, _RECORDINGS] = None
     """Each old label's class. `*` stands for every label that is not named."""
-    sheet: Annotated[Texts | None, _TABLES] = None
-    rename: Annotated[dict[str, str] | None, _TABLES] = None
-    encoding: Annotated[str | None, _TABLES] = None
-    decimal: Annotated[Literal["point", "comma"] | None, _TABLES] = None
+    labels: Annotated[Path | None, _RECORDINGS] = None
+    """A table of labelled time intervals. A relative path starts at `path`."""
+    transmitter: Annotated[_Address | None, Only("format", *_CAPTURES)] = None
+    time: Annotated[_Name | None, _AMPLITUDES] = None
+    time_unit: Annotated[Literal["s", "ms", "us", "ns"] | None, _AMPLITUDES] = None
+    rate: Annotated[Positive | None, _AMPLITUDES] = None
+    header: Annotated[bool, _AMPLITUDES] = True
+    ignore: Annotated[Texts | None, _AMPLITUDES] = None
+    sheet: Annotated[Texts | None, _PATTERNED] = None
+    rename: Annotated[dict[str, str] | None, _PATTERNED] = None
+    encoding: Annotated[str | None, _PATTERNED] = None
+    decimal: Annotated[Literal["point", "comma"] | None, _PATTERNED] = None
     dates: Annotated[Literal["day-first", "month-first"] | None, _TABLES] = None
 
     @property
@@ -45,6 +75,14 @@ class Data(Section):
             raise BadKey("pattern", 'is needed, such as "{room}/{label}/{person}_{trial}.dat".')
         if self.format == "custom" and not self.reader:
             raise BadKey("reader", 'is needed, such as "readers.py:read".')
+        if self.format == "amplitudes" and bool(self.time) == bool(self.rate):
+            raise BadKey("time", "(a column of times) or data.rate (in Hz) is needed, not both.")
+        if self.time_unit and not self.time:
+            raise BadKey("time_unit", "has no effect without data.time.")
+        if self.recordings and self.format != "amplitudes" and not self.labels:
+            for key in ("sheet", "rename", "encoding", "decimal"):
+                if getattr(self, key):
+                    raise BadKey(key, "has no effect without a table, such as data.labels.")
         try:
             "a".encode(self.encoding or "utf-8")
         except (LookupError, ValueError):

@@ -1,10 +1,15 @@
-"""Readers, each a function from a file's bytes to a `Recording`."""
+"""Readers of captures, each a function from a file's bytes to a `Recording`."""
 
 from collections.abc import Callable
 
-from covey.data.readers import intel5300
+from covey.data.readers import atheros, esp32, intel5300, nexmon, picoscenes
 from covey.data.recording import Recording
 
-Reader = Callable[[bytes], Recording]
-
-READERS: dict[str, Reader] = {"intel5300": intel5300.read}
+READERS: dict[str, Callable[..., Recording]] = {
+    "intel5300": intel5300.read,
+    "picoscenes": picoscenes.read,
+    "esp32": esp32.read,
+    "nexmon": nexmon.read,
+    "atheros": atheros.read,
+}
+"""By `data.format`. Each also takes `transmitter`, the address whose packets to use."""

@@ -1,4 +1,4 @@
-"""Turn a network card's wrapping microsecond counter into seconds."""
+"""Unwrap a network card's microsecond counter, and find the packets that are in time order."""
 
 from bisect import bisect_right
 
@@ -10,24 +10,29 @@ from covey.errors import UnreadableError
 MOST_STALE = 0.2
 
 
-def unwrap(ticks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the seconds of the packets that are in order, and those packets' positions.
+def unwrap(ticks: np.ndarray) -> np.ndarray:
+    """Return the microseconds since the first packet, from a counter of 32 bits.
 
     A step is read as a signed 32-bit number. A wrap is then a short step forward, and a stale
     packet a step back, where unsigned arithmetic would make it a leap of 72 minutes.
 
-    >>> unwrap(np.array([2**32 - 500_000, 0, 500_000]))[0].tolist()
-    [0.0, 0.5, 1.0]
+    >>> unwrap(np.array([2**32 - 500, 0, 500])).tolist()
+    [0, 500, 1000]
     """
     steps = np.diff(ticks.astype(np.uint32)).view(np.int32)
-    micros = np.concatenate([[0], np.cumsum(steps, dtype=np.int64)])
+    return np.concatenate([[0], np.cumsum(steps, dtype=np.int64)])
+
+
+def in_order(micros: np.ndarray) -> np.ndarray:
+    """The positions of the packets that are not stale."""
+    steps = np.diff(micros)
     kept = _longest_ordered(micros.tolist()) if (steps < 0).any() else np.arange(len(micros))
     if len(kept) < (1 - MOST_STALE) * len(micros):
         raise UnreadableError(
             f"its clock runs backwards for {len(micros) - len(kept)} of {len(micros)} packets; "
             "if it joins several captures, save each as its own file"
         )
-    return (micros[kept] - micros[kept[0]]) / 1e6, kept
+    return kept
 
 
 def _longest_ordered(times: list[int]) -> np.ndarray:

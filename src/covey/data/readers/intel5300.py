@@ -7,11 +7,11 @@ State Information".
 """
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
+from covey.data.readers import records
 from covey.data.readers.clock import unwrap
+from covey.data.readers.packets import UNKNOWN, Packets, frame_transmitters
 from covey.data.recording import Recording
-from covey.errors import UnreadableError
 
 SUBCARRIERS = 30
 CSI_CODE = 0xBB
@@ -30,7 +30,11 @@ HEADER = np.dtype(
         ("rate", "<u2"),
     ]
 )
+_KIND = "an Intel 5300"
+_FRAME_CODE = 0xC1  # a record with the 802.11 frame, which the tool logs if it is asked to
+_OPENING = np.dtype([("length", ">u2"), ("code", "u1")])
 _LONGEST_RECORD = 4096  # the logger's buffer
+_WIDE = 0x800  # the flag for 40 MHz in `rate`
 _UNMEASURED_NOISE, _USUAL_NOISE = -127, -92  # dBm
 _SPLIT_POWER = {1: 1.0, 2: 2.0, 3: 10**0.45}  # the card takes a third to be 4.5 dB
 
@@ -45,98 +49,96 @@ def bit_offsets(pairs: int) -> np.ndarray:
     return np.arange(SUBCARRIERS)[:, None] * (16 * pairs + 3) + 3 + 8 * np.arange(2 * pairs)
 
 
-def read(content: bytes) -> Recording:
+def recognises(content: bytes) -> bool:
+    """Whether one of the first records is sound CSI."""
+    position = 0
+    for _ in range(4):
+        body = position + _OPENING.itemsize
+        if body + HEADER.itemsize > len(content) or not (length := _measure(content, position)):
+            return False
+        if content[body - 1] == CSI_CODE:
+            return bool(_sound(records.fields(content, np.array([body]), HEADER), length - 2)[0])
+        position += length
+    return False
+
+
+def read(content: bytes, transmitter: str | None = None) -> Recording:
     """Return amplitudes in units of the noise, with the antennas in their physical order."""
-    starts, faults = _csi_records(content)
-    raw = np.frombuffer(content, np.uint8)
-    headers = sliding_window_view(raw, HEADER.itemsize)[starts].view(HEADER)[:, 0]
-    _check(headers, starts, raw)
-
-    usual = _usual_layout(headers)
-    if not usual.all():
-        faults.append(f"{(~usual).sum()} packets that use other antennas were left out")
-    headers, starts = headers[usual], starts[usual]
-
-    amplitude = _amplitude(raw, starts, headers)
-    heard = amplitude.any(axis=(1, 2))
-    if not heard.any():
-        raise UnreadableError("all of its CSI is zero")
-    if not heard.all():
-        faults.append(f"{(~heard).sum()} packets without signal were left out")
-
-    times, ordered = unwrap(headers["ticks"][heard])
-    if stale := heard.sum() - len(ordered):
-        faults.append(f"{stale} stale packets, out of time order, were left out")
-    return Recording(times, amplitude[np.flatnonzero(heard)[ordered]], tuple(faults))
-
-
-def _csi_records(content: bytes) -> tuple[np.ndarray, list[str]]:
-    """Walk the chain of records, and return where the CSI bodies start."""
-    starts, position, size = list[int](), 0, len(content)
-    while position + 3 <= size:
-        length = content[position] << 8 | content[position + 1]
-        is_csi = content[position + 2] == CSI_CODE
-        if not is_csi * HEADER.itemsize < length <= _LONGEST_RECORD:
-            if content.count(0, position) == size - position:  # a power cut leaves zeros
-                break
-            if not starts:
-                raise UnreadableError("it is not an Intel 5300 capture")
-            raise _damaged(position)
-        if position + 2 + length > size:
-            break
-        if is_csi:
-            starts.append(position + 3)
-        position += 2 + length
-    if not starts:
-        raise UnreadableError("it holds no whole Intel 5300 CSI packet")
-    cut = f"it ends mid-record; the last {size - position} bytes were left out"
-    return np.array(starts), [cut] if position < size else []
-
-
-def _check(headers: np.ndarray, starts: np.ndarray, raw: np.ndarray) -> None:
-    receivers, transmitters = headers["receivers"].astype(int), headers["transmitters"].astype(int)
-    stated = raw[starts - 3].astype(int) << 8 | raw[starts - 2]
-    sound = (
-        np.isin(receivers, (1, 2, 3))
-        & np.isin(transmitters, (1, 2, 3))
-        & (headers["length"] == payload_length(receivers * transmitters))
-        & (stated > HEADER.itemsize + headers["length"])
+    chain, faults = records.walk(
+        content, 0, _OPENING.itemsize, lambda at: _measure(content, at), _KIND
     )
-    if not sound.all():
-        raise _damaged(starts[sound.argmin()] - 3)
+    openings, bodies = records.fields(content, chain, _OPENING), chain + _OPENING.itemsize
+    if not len(csi := np.flatnonzero(openings["code"] == CSI_CODE)):
+        raise records.no_packets(_KIND)
+    headers = records.fields(content, bodies[csi], HEADER)
+    if not (sound := _sound(headers, openings["length"][csi])).all():
+        raise records.damaged(chain[csi[sound.argmin()]])
 
+    packets = Packets(unwrap(headers["ticks"]), faults)
+    packets.keep_transmitter(_transmitters(content, openings, bodies, csi), transmitter)
+    antennas = antenna_sets(headers["antennas"], headers["receivers"])
+    setup = antennas, headers["receivers"], headers["transmitters"]
+    packets.keep_usual("that use other antennas", *setup)
+    packets.keep_usual("that use another bandwidth", headers["rate"] & _WIDE)
 
-def _damaged(position: int) -> UnreadableError:
-    return UnreadableError(f"it is damaged at byte {position}, so what follows cannot be trusted")
-
-
-def _antennas(headers: np.ndarray) -> np.ndarray:
-    """Which physical antenna fed each of the three receive chains."""
-    return headers["antennas"][:, None] >> np.array([0, 2, 4]) & 3
-
-
-def _usual_layout(headers: np.ndarray) -> np.ndarray:
-    """Mark the packets with the commonest transmitter count and set of receiving antennas."""
-    in_use = np.arange(3) < headers["receivers"][:, None]
-    antenna_set = ((1 << 2 * _antennas(headers)) * in_use).sum(axis=1)
-    layout = antenna_set * 4 + headers["transmitters"]
-    return np.asarray(layout == np.bincount(layout).argmax())
-
-
-def _amplitude(raw: np.ndarray, starts: np.ndarray, headers: np.ndarray) -> np.ndarray:
+    headers, starts = headers[packets.rows], bodies[csi[packets.rows]] + HEADER.itemsize
     receivers, transmitters = int(headers["receivers"][0]), int(headers["transmitters"][0])
-    pairs = receivers * transmitters
-    payloads = sliding_window_view(raw, int(payload_length(pairs)))[starts + HEADER.itemsize]
+    power = powers(content, starts, headers["antennas"], receivers, receivers * transmitters)
+    power *= _power_scale(headers, power.sum(axis=(1, 2)), power.shape[1])[:, None, None]
+    return packets.recording(np.sqrt(power * _SPLIT_POWER[transmitters]))
+
+
+def antenna_sets(selections: np.ndarray, receivers: np.ndarray) -> np.ndarray:
+    """A number for the set of physical antennas that each packet was received on."""
+    in_use = np.arange(3) < receivers[:, None]
+    return np.asarray(((1 << 2 * _antennas(selections)) * in_use).sum(axis=1))
+
+
+def powers(
+    content: bytes, starts: np.ndarray, selections: np.ndarray, receivers: int, pairs: int
+) -> np.ndarray:
+    """Unpack the card's CSI as squared amplitudes of `[packets, pairs, subcarriers]`."""
+    payloads = records.take(content, starts, int(payload_length(pairs)))
     byte, shift = np.divmod(bit_offsets(pairs).T, 8)
     words = payloads[:, byte] | payloads[:, byte + 1].astype(np.uint16) << 8
     parts = (words >> shift.astype(np.uint16)).astype(np.int8).astype(np.float32)
     power = np.square(parts[:, 0::2]) + np.square(parts[:, 1::2])
 
     # The card sorts its chains by signal strength, so their order changes between packets.
-    physical = _antennas(headers)[:, :receivers].argsort(axis=1, kind="stable")
+    physical = _antennas(selections)[:, :receivers].argsort(axis=1, kind="stable")
     power = power.reshape(len(starts), receivers, -1)[np.arange(len(starts))[:, None], physical]
-    power *= _power_scale(headers, power.sum(axis=(1, 2)), pairs)[:, None, None]
-    return np.sqrt(power * _SPLIT_POWER[transmitters]).reshape(len(starts), pairs, SUBCARRIERS)
+    return np.asarray(power.reshape(len(starts), pairs, SUBCARRIERS))
+
+
+def _measure(content: bytes, position: int) -> int:
+    length = content[position] << 8 | content[position + 1]
+    shortest = HEADER.itemsize if content[position + 2] == CSI_CODE else 0
+    return 2 + length if shortest < length <= _LONGEST_RECORD else 0
+
+
+def _sound(headers: np.ndarray, stated: np.ndarray | int) -> np.ndarray:
+    receivers, transmitters = headers["receivers"].astype(int), headers["transmitters"].astype(int)
+    return np.asarray(
+        np.isin(receivers, (1, 2, 3))
+        & np.isin(transmitters, (1, 2, 3))
+        & (headers["length"] == payload_length(receivers * transmitters))
+        & (stated > HEADER.itemsize + headers["length"].astype(int))
+    )
+
+
+def _transmitters(
+    content: bytes, openings: np.ndarray, bodies: np.ndarray, csi: np.ndarray
+) -> np.ndarray:
+    """From the frame that is logged just before each packet's CSI, in a log that has frames."""
+    before = np.maximum(csi - 1, 0)
+    if (logged := openings["code"][before] == _FRAME_CODE).mean() < 0.5:
+        return np.full(len(csi), UNKNOWN)
+    return frame_transmitters(content, bodies[before], (openings["length"][before] - 1) * logged)
+
+
+def _antennas(selections: np.ndarray) -> np.ndarray:
+    """Which physical antenna fed each of the three receive chains."""
+    return selections[:, None] >> np.array([0, 2, 4]) & 3
 
 
 def _power_scale(headers: np.ndarray, total: np.ndarray, pairs: int) -> np.ndarray:

@@ -84,7 +84,10 @@ class Table:
 
 
 def read_tables(path: Path, name: str, settings: Data, needed: Sequence[str]) -> list[Table]:
-    """A file's table, or one for each chosen sheet. The header is the row with `needed`."""
+    """A file's table, or one for each chosen sheet.
+
+    The header is the row with `needed`. Without a header, the columns are named from 1.
+    """
     if not path.is_file():
         raise CoveyError(f"{name} is not a file.")
     if path.stat().st_size > LARGEST_FILE:
@@ -119,6 +122,10 @@ def _text(content: bytes, name: str, settings: Data, needed: Sequence[str]) -> T
         raise CoveyError(f"{name} is not {encoding} text. {advice}")
     lines = io.StringIO(text, newline="")
     top = list(islice(lines, _HEADER_WITHIN))
+    delimiters = _DELIMITERS
+    if not needed:  # with no name to go by, a comma counts last, as it may be a decimal mark
+        last = next((line.strip() for line in reversed(top) if line.strip()), "")
+        delimiters = next((it for it in "\t;|, " if it in last), ",")
     candidates = [
         (
             _renamed(
@@ -128,9 +135,11 @@ def _text(content: bytes, name: str, settings: Data, needed: Sequence[str]) -> T
             it,
         )
         for number, line in enumerate(top, start=1)
-        for it in _DELIMITERS
+        for it in delimiters
     ]
     header, number, delimiter = candidates[_header([it[0] for it in candidates], needed, name)]
+    if not settings.header:
+        header, number = _numbered(header), 0
     reader = csv.reader(chain(top[number:], lines), delimiter=delimiter, skipinitialspace=True)
 
     def rows() -> Iterator[Row]:
@@ -161,8 +170,9 @@ def _workbook(path: Path, name: str, settings: Data, needed: Sequence[str]) -> l
         except CoveyError as error:
             faults.append((len(rows), error))
             continue
-        body = _body(enumerate(rows[first + 1 :], first + 2), top[first], title, settings)
-        tables.append(Table(title, top[first], body, settings, sheet=sheet))
+        header, below = (top[first], first + 1) if settings.header else (_numbered(top[first]), 0)
+        body = _body(enumerate(rows[below:], below + 1), header, title, settings)
+        tables.append(Table(title, header, body, settings, sheet=sheet))
     if faults and (settings.sheet or not tables):
         raise max(faults, key=lambda fault: fault[0])[1]
     if len(tables) > 1 and not settings.sheet:
@@ -213,6 +223,9 @@ def _header(rows: Sequence[list[str]], needed: Sequence[str], name: str) -> int:
     keys = [{plain_name(cell) for cell in row} - {""} for row in rows]
     if not any(keys):
         raise CoveyError(f"{name} is empty.")
+    if not needed:  # the first row that is filled to the end, where an index may have no name
+        widths = [sum(bool(cell.strip()) for cell in row[1:]) for row in rows]
+        return max(range(len(rows)), key=lambda at: (widths[at], bool(keys[at])))
     wanted = set(map(plain_name, needed))
     merits = [(len(wanted & own) * (len(own) > 1), len(own)) for own in keys]
     best = merits.index(max(merits))
@@ -220,6 +233,11 @@ def _header(rows: Sequence[list[str]], needed: Sequence[str], name: str) -> int:
         if plain_name(column) not in keys[best]:
             raise CoveyError(_lacking(name, column, rows[best]))
     return best
+
+
+def _numbered(row: Sequence[str]) -> list[str]:
+    """Names for the columns of a table without a header, up to its last filled cell."""
+    return [str(at + 1) for at in range(max(at + 1 for at, it in enumerate(row) if it.strip()))]
 
 
 def _body(rows: Iterable[Row], header: list[str], name: str, settings: Data) -> Any:

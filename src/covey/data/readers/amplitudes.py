@@ -1,0 +1,107 @@
+"""Read amplitudes that another tool has extracted: a table, or a NumPy array, with a row a time."""
+
+from pathlib import Path
+
+import numpy as np
+
+from covey.data.arrays import open_npz
+from covey.data.recording import Recording
+from covey.errors import CoveyError, UnreadableError, listing
+from covey.experiment.data_settings import Data
+from covey.experiment.table_settings import plain_name
+
+_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+_LARGEST = 1e18  # whose square is still a float32
+
+
+def read(path: Path, data: Data) -> Recording:
+    """Return the values as they are, or the magnitudes of complex ones."""
+    try:
+        times, values = {".npy": _npy, ".npz": _npz}.get(path.suffix.lower(), _table)(path, data)
+    except CoveyError as error:
+        raise UnreadableError(str(error).removesuffix(".")) from None
+    if values.dtype.kind not in "fiuc" or not (1 <= values.ndim <= 3 and values.size):
+        raise UnreadableError(
+            f"it holds {values.dtype} of shape {values.shape}, and not numbers of shape "
+            "[time, subcarriers] or [time, antenna pairs, subcarriers]"
+        )
+    if times is None:
+        assert data.rate
+        times = np.arange(len(values)) / data.rate
+    elif times.dtype.kind not in "fiuc" or times.shape != values.shape[:1]:
+        raise UnreadableError(f"data.time does not give a number for each of {len(values)} rows")
+    else:
+        times = times.real.astype(float) / _PER_SECOND[data.time_unit or "s"]
+    values = np.abs(values) if values.dtype.kind == "c" else values
+    values = values[:, None] if values.ndim == 1 else values
+    sound = (np.abs(values, dtype=float) < _LARGEST).reshape(len(values), -1).all(axis=1)
+    if not (whole := sound & np.isfinite(times)).any():
+        raise UnreadableError("every row has a blank; leave empty columns out with data.ignore")
+    if (back := np.diff(kept := times[whole]) < 0).any():
+        row = np.flatnonzero(whole)[back.argmax() + 1] + 1
+        raise UnreadableError(f"its times run backwards at reading {row}")
+    lost = f"{(~whole).sum()} rows with a blank or infinite value were left out"
+    return Recording(
+        kept - kept[0],
+        values[whole].astype(np.float32),
+        () if whole.all() else (lost,),
+        start=max(0.0, float(kept[0] - times[np.isfinite(times)][0])),
+    )
+
+
+def _table(path: Path, data: Data) -> tuple[np.ndarray | None, np.ndarray]:
+    from covey.data.tables.files import read_tables
+    from covey.data.tables.numbers import number, numbers
+
+    named = [*[data.time or ""] * bool(data.time), *(data.ignore or ())]
+    table, *others = read_tables(path, "the table", data, named if data.header else [])
+    if others:
+        raise CoveyError("data.sheet must name one sheet, since a file is one recording.")
+    for name in named:
+        table.column(name)
+    # A column without a name is the index that pandas writes, or a separator that ends each line.
+    left_out = {"", *map(plain_name, named)}
+    names = [name for name in table.header if plain_name(name) not in left_out]
+    if not names:
+        raise CoveyError("the table has no column of amplitudes.")
+    header = np.array([min(number(it), number(it, "comma")) for it in names])
+    # Subcarriers may be named by their numbers, which rise from 1 or below.
+    if data.header and not named and np.isfinite(header).all():
+        steps = np.diff(header)
+        if (header % 1).any() or (steps <= 0).any() or header[0] > 1:
+            raise CoveyError(
+                "the table's header is all numbers. If it has none, set data.header = false."
+            )
+    found = numbers(table, [*names, *[data.time or ""] * bool(data.time)])
+    return (found[:, -1], found[:, :-1]) if data.time else (None, found)
+
+
+def _npy(path: Path, data: Data) -> tuple[np.ndarray | None, np.ndarray]:
+    try:
+        # Mapped, so that a damaged header cannot ask for more memory than the file has bytes.
+        array = np.array(np.lib.format.open_memmap(path, "r"))
+    except Exception as error:  # the header's parser has errors of many kinds
+        raise CoveyError("it is not a whole .npy file of numbers.") from error
+    if not (data.time or data.ignore):
+        return None, array
+    columns = [str(at + 1) for at in range(array.shape[1] if array.ndim == 2 else 0)]
+    named = {data.time, *(data.ignore or ())} - {None}
+    if not named <= set(columns):
+        raise CoveyError(
+            f"its shape is {array.shape}; data.time and data.ignore must be numbers of columns."
+        )
+    times = array[:, columns.index(data.time)] if data.time else None
+    return times, array[:, [at for at, name in enumerate(columns) if name not in named]]
+
+
+def _npz(path: Path, data: Data) -> tuple[np.ndarray | None, np.ndarray]:
+    arrays = open_npz(path)
+    if data.time and data.time.lower() not in arrays:
+        raise CoveyError(f"it has no array {data.time!r}, only {listing(arrays)}.")
+    named = {name.lower() for name in (data.time or "", *(data.ignore or ()))}
+    if len(rest := [name for name in arrays if name not in named]) != 1:
+        raise CoveyError(
+            f"it needs one array of amplitudes, and has {listing(rest) or 'none'}. Name the "
+            "others in data.time and data.ignore."
+        )
+    return np.asarray(arrays[data.time.lower()]) if data.time else None, np.asarray(arrays[rest[0]])
