@@ -269,6 +269,6 @@ def test_what_forward_writes_under_record_privacy_is_undone():
 
 
 def test_baselines_take_a_public_class_that_nobody_holds():
-    privacy = {"epsilon": 1, "classes": [0, 1, 2, 7]}
+    privacy = {"noise_multiplier": 0.01, "classes": [0, 1, 2, 7]}
     result = private(privacy, {"baselines": {"run": True}}, test=blobs(seed=1), model=None)
     assert len(result.summary["baselines"]["personalised"]["confusion"]) == 4
