@@ -85,13 +85,25 @@ def amplitudes(content: bytes, starts: np.ndarray, subcarriers: int, pairs: int)
 
 
 def _opening(content: bytes) -> tuple[int, str] | None:
-    for first, order in _OPENINGS:
-        if len(content) >= first + HEADER.itemsize and _measure(content, first, order):
-            return first, order
-    return None
+    """The opening under which most of the first records are sound. One alone may fit by chance."""
+
+    def reach(opening: tuple[int, str]) -> int:
+        position, order = opening
+        for count in range(3):
+            if position + HEADER.itemsize > len(content):
+                return count
+            if not (length := _measure(content, position, order)):
+                return count
+            position += length
+            if position == len(content):
+                break
+        return 3
+
+    best = max(_OPENINGS, key=reach)
+    return best if reach(best) else None
 
 
 def _measure(content: bytes, position: int, order: str) -> int:
-    """A record's three lengths add up in its own byte order only."""
+    """A record's three lengths must add up."""
     length, csi, frame = _LENGTHS[order].unpack_from(content, position)
     return int(2 + length) if 2 + length == HEADER.itemsize + csi + frame else 0

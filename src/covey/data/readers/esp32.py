@@ -30,10 +30,12 @@ _NEEDED = {"mac", "local_timestamp", "len"}
 _SETUP = ("sig_mode", "rx_format", "bandwidth", "stbc", "channel", "secondary_channel", "ant")
 _NUMBERS = ("local_timestamp", "len", "first_word", *_SETUP)
 
-_START = re.compile(rb'CSI_DATA"? *[,;\t](?= *"?\w)')
+# ESP32-CSI-Tool's header has the word too, after `len`.
+_START = re.compile(rb'CSI_DATA(?<!len.CSI_DATA)"? *[,;\t](?= *"?\w)')
+_END = re.compile(rb"\](?:(?<=[ ,-]\d\])|(?<=[ ,-]\d\d\])|(?<=\d \]))")
 _HEADER = re.compile(rb'(?i)\btype"? *[,;\t]([\w ",;\t]{20,1000})')
 _ROW = re.compile(
-    _START.pattern + rb'([-\w .:",;\t]{20,1000})\[ *((?:-?\d{1,5}+(?:[ ,]++|(?=\])))++)\]'
+    _START.pattern + rb'([-\w .:",;\t]{1,1000})\[ *((?:-?\d{1,5}+(?:[ ,]++|(?=\])))++)\]'
 )
 _SEPARATOR = re.compile(rb"[,;\t]")
 _MAC = re.compile(rb"[0-9a-fA-F]{2}(?::[0-9a-fA-F]{2}){5}")
@@ -105,7 +107,7 @@ def _rows(content: bytes) -> tuple[dict[str, np.ndarray], list[bytes], list[str]
     if not table:
         raise UnreadableError("all of its rows are cut or garbled")
     columns = dict(zip(["position", "count", "mac", *keys], np.array(table).T, strict=True))
-    lost = len(_START.findall(content)) - len(table)
+    lost = max(len(_START.findall(content)), len(_END.findall(content))) - len(table)
     return columns, values, [f"{lost} cut or garbled rows were left out"] * bool(lost)
 
 

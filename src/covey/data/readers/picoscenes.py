@@ -22,6 +22,8 @@ IWL5300, QCA9300, USRP, AX200, AX210 = 0x5300, 0x9300, 0x1234, 0x2000, 0x2100
 _KIND = "a PicoScenes"
 _MAGIC = 0x20150315
 _FRAME = struct.Struct("<IIHB")  # length, magic, version, segments
+# By version: the bytes before the segments, and those between them and the 802.11 frame.
+_MARGINS = {1: (_FRAME.size, 0), 2: (_FRAME.size + 2, 4)}
 _SEGMENT = struct.Struct("<IB")  # length, length of the name
 # By version: device, kind of frame, bandwidth, carrier, subcarriers, receivers, antennas, length.
 _CSI = {
@@ -95,9 +97,10 @@ def read(content: bytes, transmitter: str | None = None) -> Recording:
 def _frame(content: bytes, start: int) -> tuple[int, ...] | None:
     """A row of `_Frames`, if the frame has CSI."""
     length, _, version, count = _FRAME.unpack_from(content, start)
-    if version != 1:
+    if version not in _MARGINS:
         raise _unsupported(f"frames of version {version}")
-    frame, position = memoryview(content)[: start + 4 + length], start + _FRAME.size
+    before, between = _MARGINS[version]
+    frame, position = memoryview(content)[: start + 4 + length], start + before
     segments = {}
     try:
         for _ in range(count):
@@ -124,7 +127,7 @@ def _frame(content: bytes, start: int) -> tuple[int, ...] | None:
     if _CSI[version].size + size > len(segment) or not (size and shape[0] and shape[1]):
         raise records.damaged(start)
     ticks //= 1000 if device == USRP else 1  # a USRP counts nanoseconds
-    place = first + _CSI[version].size, ticks % 2**32, position, len(frame)
+    place = first + _CSI[version].size, ticks % 2**32, position + between, len(frame)
     return device, kind, bandwidth, carrier // 10**6, *shape, size, *place
 
 
