@@ -1,1 +1,1 @@
-"""Simulated Wi-Fi captures, for the demo."""
+"""Simulated Wi-Fi captures: the demo's home, and van der Linden's house and pilot."""

@@ -18,6 +18,10 @@ def _ease(t: np.ndarray, seconds: float) -> np.ndarray:
     return np.asarray(1 - np.cos(np.pi * np.clip(t / seconds + 0.5, 0, 1))) / 2
 
 
+def _cycle(t: np.ndarray, seconds: float) -> np.ndarray:
+    return np.asarray(1 - np.cos(2 * np.pi * t / seconds)) / 2
+
+
 def _only(*parts: float) -> np.ndarray:
     return np.array(parts)[:, None]
 
@@ -41,11 +45,23 @@ MOTIONS: dict[str, Motion] = {
     "fall": lambda t: _ease(t, 0.8) * _only(1, 0.8, 0.1) * (_FORWARD - _UP),
 }
 
+_SEATED = _only(1, 1, 0) * -(0.3 * _FORWARD + 0.45 * _UP)
+
+ROUTINES: dict[str, Motion] = {
+    "sit-stand": lambda t: _cycle(t, 4.0) * _SEATED,
+    "eat-drink": lambda t: (
+        _SEATED + _cycle(t, 3.0) * _only(0.05, 1, 0) * (0.3 * _UP - 0.2 * _FORWARD)
+    ),
+    "work": lambda t: _SEATED + (_cycle(t, 0.4) + 2 * _cycle(t, 3.3)) * _only(0.1, 1, 0) * 0.02,
+    "rest": lambda t: _SEATED + _cycle(t, 7.0) * _only(1, 1, 0) * 0.02 * _FORWARD,
+}
+"""Van der Linden's activities, which go on for as long as a recording lasts."""
+
 
 def move(activity: str, times: np.ndarray, pace: float, random: np.random.Generator) -> np.ndarray:
     """Where each part is at each time, around the spot where the person stands."""
     t = times[:, None, None]
-    body = _STANDING + MOTIONS[activity]((t - t.mean() - random.uniform(-1, 1)) * pace)
+    body = _STANDING + (MOTIONS | ROUTINES)[activity]((t - t.mean() - random.uniform(-1, 1)) * pace)
     body = body + 0.003 * np.sin(2 * np.pi * 0.25 * t + random.uniform(0, 7)) * _FORWARD  # breath
     heading = random.uniform(0, 2 * np.pi)
     cos, sin = np.cos(heading), np.sin(heading)
