@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from covey.api.running import demo as demo
     from covey.api.running import run as run
     from covey.data.recording import Recording as Recording
+    from covey.data.simulator.scenes import simulate as simulate
     from covey.errors import ClientError as ClientError
     from covey.errors import CoveyError as CoveyError
     from covey.errors import DivergedError as DivergedError
     from covey.experiment.loading import load as load
     from covey.experiment.loading import recipe_text as recipe_text
     from covey.experiment.schema import Experiment as Experiment
+    from covey.studies.adaptation.adapting import adapt as adapt
     from covey.studies.reporting import report as report
     from covey.studies.sweeping import Sweep as Sweep
     from covey.studies.sweeping import SweepProgress as SweepProgress
@@ -29,9 +31,11 @@ _HOMES = {
     "api.result": ("Progress", "Result", "predict"),
     "api.running": ("demo", "run"),
     "data.recording": ("Recording",),
+    "data.simulator.scenes": ("simulate",),
     "errors": ("ClientError", "CoveyError", "DivergedError"),
     "experiment.loading": ("load", "recipe_text"),
     "experiment.schema": ("Experiment",),
+    "studies.adaptation.adapting": ("adapt",),
     "studies.reporting": ("report",),
     "studies.sweeping": ("Sweep", "SweepProgress", "sweep"),
 }

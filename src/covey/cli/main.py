@@ -28,6 +28,9 @@ DataOption = Annotated[Path | None, typer.Option(metavar="PATH", help="Where the
 OutOption = Annotated[
     Path | None, typer.Option(metavar="RUN", help="The run folder; by default a new one in runs/.")
 ]
+ModelOption = Annotated[
+    str | None, typer.Option(metavar="FILE.py:FUNCTION", help="Where the run's model is now.")
+]
 SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Override a setting, as in training.lr=0.1."),
@@ -129,6 +132,89 @@ def sweep(
 
 
 @app.command()
+def adapt(
+    run: RunArgument,
+    data: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="The new data; by default the run's own.")
+    ] = None,
+    new: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FIELD=VALUE", help="What is new; by default what the run never saw."),
+    ] = None,
+    scheme: Annotated[
+        str,
+        typer.Option(
+            metavar="NAME",
+            help="Who trains: alone (the new clients), federated (the old ones) or both. "
+            "For links: receiver, transmitter or complete.",
+        ),
+    ] = "both",
+    fraction: Annotated[
+        float, typer.Option(metavar="F", help="The share to adapt on. The rest is the test set.")
+    ] = 0.5,
+    replay: Annotated[
+        float | None,
+        typer.Option(metavar="F", help="The share of the old data to go on training on; all."),
+    ] = None,
+    target: Annotated[
+        float | None, typer.Option(metavar="SCORE", help="Stop at this validation score.")
+    ] = None,
+    rounds: Annotated[int | None, typer.Option(metavar="N", help="The budget.")] = None,
+    scratch: Annotated[bool, typer.Option(help="Also train from scratch, to compare.")] = True,
+    old_data: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="Where the run's data is now.")
+    ] = None,
+    model: ModelOption = None,
+    overrides: SetOption = None,
+    out: OutOption = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue the run in --out.")] = False,
+) -> None:
+    """Continue a finished run on a new location or client."""
+    from covey.api.running import new_folder
+    from covey.cli import adapting, display
+    from covey.experiment.plugins import load_function
+
+    folder = out if out or resume else new_folder("adapted")
+    with _resumable(folder), display.Live() as live:
+        result = covey.adapt(
+            run,
+            data=data,
+            new=adapting.parse_new(new or ()),
+            scheme=scheme,
+            fraction=fraction,
+            replay=replay,
+            target=target,
+            rounds=rounds,
+            scratch=scratch,
+            old_data=old_data,
+            model=load_function(model, "--model") if model else None,
+            set=_parsed(overrides),
+            out=folder,
+            resume=resume,
+            on_round=live.update,
+        )
+    adapting.show_adaptation(result)
+
+
+@app.command()
+def simulate(
+    scene: Annotated[str, typer.Argument(metavar="house|pilot", help="What to simulate.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder.")],
+    trials: Annotated[int, typer.Option(metavar="N", help="Recordings of each kind.")] = 4,
+    seed: Annotated[int, typer.Option(metavar="N", help="Another seed, another house.")] = 0,
+    bystanders: Annotated[
+        int | None, typer.Option(metavar="N", help="Other people in the house: 0 to 2; 2.")
+    ] = None,
+) -> None:
+    """Write simulated Wi-Fi captures, and an experiment file for them."""
+    from covey.cli import display
+
+    file = covey.simulate(scene, out, trials=trials, seed=seed, bystanders=bystanders)
+    display.say("The captures are simulated, not measured.")
+    display.say(f"Try: covey run {display.short(file)}")
+
+
+@app.command()
 def init(recipe: Annotated[str, typer.Argument(help="Such as csi-activity.")]) -> None:
     """Print a recipe's experiment file, to save and edit."""
     print(covey.recipe_text(recipe), end="")
@@ -149,9 +235,7 @@ def predict(
     run: RunArgument,
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Raw files.")],
     windows: Annotated[bool, typer.Option("--windows", help="A row for each window.")] = False,
-    model: Annotated[
-        str | None, typer.Option(metavar="FILE.py:FUNCTION", help="Where the run's model is now.")
-    ] = None,
+    model: ModelOption = None,
     client: Annotated[
         str | None, typer.Option(metavar="NAME", help="Whose model, if each has its own.")
     ] = None,

@@ -1,4 +1,4 @@
-"""The report's sections on privacy, attacks, growth and baselines."""
+"""The report's sections on adaptation, privacy, attacks, growth and baselines."""
 
 from collections import Counter
 from typing import Any
@@ -8,6 +8,7 @@ from markupsafe import Markup
 
 from covey.experiment.schema import Experiment
 from covey.runs.folder import RunFolder
+from covey.runs.report import adaptation
 from covey.runs.report.templates import render
 from covey.statistics.scores import LOWER_IS_BETTER
 
@@ -29,6 +30,7 @@ def sections(folder: RunFolder) -> Markup:
         search=records[0].get("z_search") if records else None,
         z=records[0].get("z") if records else None,
         added=added,
+        adaptation=adaptation.section(experiment, summary),
         baselines=summary and "baselines" in summary and _baselines(summary),
     )
 

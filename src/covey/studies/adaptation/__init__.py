@@ -1,0 +1,1 @@
+"""Continue a finished run on a new location or client."""
