@@ -17,15 +17,8 @@ _PATTERNED = Only("format", *_RECORDINGS.values, "table")
 _TABLES = Only("format", "table")
 _AMPLITUDES = Only("format", "amplitudes")
 _Name = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
-
-
-def _address(text: str) -> str:
-    if not re.fullmatch(r"(?i)[0-9a-f]{2}([:-][0-9a-f]{2}){5}", text):
-        raise ValueError('must be a MAC address, such as "b8:27:eb:03:e1:9f"')
-    return text.lower().replace("-", ":")
-
-
-_Address = Annotated[str, AfterValidator(_address)]
+_Address = Annotated[str, AfterValidator(lambda text: text.lower().replace("-", ":"))]
+_MAC = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}")
 
 
 class Data(Section):
@@ -77,6 +70,8 @@ class Data(Section):
             raise BadKey("reader", 'is needed, such as "readers.py:read".')
         if self.format == "amplitudes" and bool(self.time) == bool(self.rate):
             raise BadKey("time", "(a column of times) or data.rate (in Hz) is needed, not both.")
+        if self.transmitter is not None and not _MAC.fullmatch(self.transmitter):
+            raise BadKey("transmitter", 'must be a MAC address, such as "b8:27:eb:03:e1:9f".')
         if self.time_unit and not self.time:
             raise BadKey("time_unit", "has no effect without data.time.")
         if self.recordings and self.format != "amplitudes" and not self.labels:
