@@ -42,7 +42,7 @@ def test_clients_histograms_give_the_pooled_curve_and_confusion(positive):
 def test_the_recall_rule_takes_the_highest_threshold_that_keeps_it():
     truth, chance = chances()
     settings = Evaluation(threshold="recall", least_recall=0.8)
-    index = thresholds.choose(thresholds.histogram(truth, chance, GRID), 1, settings)
+    index = thresholds.choose(thresholds.histogram(truth, chance, GRID), GRID, 1, settings)
     kept, lost = (metrics.recall_score(truth, chance >= cut) for cut in GRID[index : index + 2])
     assert kept >= 0.8 > lost
 
@@ -51,14 +51,25 @@ def test_the_f_beta_rule_finds_the_best_score_and_the_middle_of_a_gap():
     truth, chance = chances(20_000)
     counts = thresholds.histogram(truth, chance, GRID)
     for beta in (0.5, 1, 2):
-        cut = GRID[thresholds.choose(counts, 1, Evaluation(threshold="f-beta", beta=beta))]
+        cut = GRID[thresholds.choose(counts, GRID, 1, Evaluation(threshold="f-beta", beta=beta))]
         ours, *others = (
             metrics.fbeta_score(truth, chance >= it, beta=beta) for it in [cut, *GRID[150:230:8]]
         )
         assert ours > max(others) - 0.01
     apart = thresholds.histogram(np.array([0, 1]), np.array([0.1, 0.9]), GRID)
-    cut = GRID[thresholds.choose(apart, 1, Evaluation(threshold="f-beta"))]
+    cut = GRID[thresholds.choose(apart, GRID, 1, Evaluation(threshold="f-beta"))]
     assert cut == pytest.approx(0.5, abs=0.07)
+
+
+def test_blur_steadies_a_threshold_from_few_events():
+    random, truth = np.random.default_rng(0), (np.arange(80) < 10).astype(int)
+    draws = 1 / (1 + np.exp(-random.normal(4 * truth - 2, 1, (100, 80))))
+    counts = [thresholds.histogram(truth, chance, GRID) for chance in draws]
+    sharp, blurred = (
+        np.std([thresholds.choose(it, GRID, 1, settings) for it in counts])
+        for settings in (Evaluation(threshold="f-beta", blur=blur) for blur in (0, 1))
+    )
+    assert blurred < 0.7 * sharp
 
 
 def site(seed, recordings=60, shift=0.0):

@@ -17,6 +17,7 @@ class Evaluation(Section):
     positive: Annotated[str | None, Field(coerce_numbers_to_str=True)] = None
     threshold: Literal["f-beta", "recall"] | float | None = None
     beta: Annotated[float, Field(gt=0, le=100), Only("threshold", "f-beta")] = 1.0
+    blur: Annotated[float, Field(ge=0, le=5), Only("threshold", "f-beta")] = 0.0
     least_recall: Annotated[float, Field(gt=0, le=1), Only("threshold", "recall")] = 0.9
 
     @property

@@ -8,8 +8,9 @@ from covey.errors import suggestion
 from covey.experiment.section import BadKey, Only, Section
 from covey.experiment.values import Count, NonNegative, Positive, Texts
 
-FEATURES = ("motion", "amplitude", "statistics", "differences")
-MOTION_FEATURES = 153
+FEATURES = ("motion", "burst", "amplitude", "statistics", "differences")
+OF_ANY_CHANNELS = {"motion": 153, "burst": 70}
+"""The features whose number does not depend on the antennas."""
 MOST_LDA_INPUTS = 2048  # each client sends a square matrix of this side: 34 MB
 
 
@@ -44,10 +45,15 @@ class Signal(Section):
         """Whether a window stays `[channels, time]`, and does not become a vector."""
         return self.features == ["amplitude"] and not self.lda
 
+    @property
+    def only_motion(self) -> bool:
+        """Whether every feature is a description of motion, which suits any antennas."""
+        return set(self.features) <= OF_ANY_CHANNELS.keys()
+
     def width(self, feature: str, channels: int) -> int:
         """How many values one of the features gives for a window."""
         each = {"amplitude": self.length, "statistics": 5, "differences": self.length - 1}
-        return MOTION_FEATURES if feature == "motion" else each[feature] * channels
+        return OF_ANY_CHANNELS.get(feature) or each[feature] * channels
 
     def lda_inputs(self, total: int) -> int:
         """How many values at the start of a vector of `total` go into discriminant analysis."""

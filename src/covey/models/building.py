@@ -57,7 +57,7 @@ def with_defaults(experiment: Experiment, problem: Problem, code: UserCode) -> E
     """Choose the model and the loss, where neither the settings nor the user's code do."""
     if code.model is None:
         signal = experiment.signal
-        if signal and signal.features == ["motion"] and not experiment.model.name:
+        if signal and signal.only_motion and not experiment.model.name:
             experiment = experiment.with_("model", hidden=[100])  # deeper ones learn the room
         experiment = experiment.fill(
             "model", name="conv1d" if signal and signal.keeps_time else "dense"

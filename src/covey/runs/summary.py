@@ -63,7 +63,8 @@ def _threshold(
         if "validation" not in tallies:
             return None
         counts = pool(tallies["validation"].values())["histogram"]
-        value = problem.thresholds[thresholds.choose(counts, problem.positive, settings)]
+        index = thresholds.choose(counts, problem.thresholds, problem.positive, settings)
+        value = problem.thresholds[index]
     return {"value": value, "positive": problem.classes[problem.positive]}
 
 

@@ -71,7 +71,8 @@ def threshold_rule(experiment: Experiment) -> str:
     """Where a run's threshold came from."""
     settings = experiment.evaluation
     if settings.threshold == "f-beta":
-        return f"chosen on validation data for the best F{settings.beta:g} score"
+        blur = f", blurred by {settings.blur:g} in log odds" if settings.blur else ""
+        return f"chosen on validation data for the best F-score (β = {settings.beta:g}{blur})"
     if settings.threshold == "recall":
         return f"chosen on validation data for a recall of at least {settings.least_recall:g}"
     return "stated in the settings"

@@ -1,13 +1,13 @@
 """Denoise each window on its own, describe it, and fuse the descriptions into one vector."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from covey.experiment.signal_settings import Signal
+from covey.signal.burst import burst_windows
 from covey.signal.motion import motion_windows
 from covey.signal.windows import cut
 
+_MOTION = {"motion": motion_windows, "burst": burst_windows}
 _BATCH_VALUES = 1 << 20
 _ROUNDING = 1e-7  # of the mean: a smaller deviation is float32's, and has no shape
 
@@ -18,8 +18,11 @@ def describe(values: np.ndarray, starts: np.ndarray, signal: Signal) -> np.ndarr
     Denoising comes after cutting, because a spline or a noise level over the whole recording
     would carry later readings into a window, and so test data into training.
     """
-    if signal.features == ["motion"] and not signal.denoises:
-        return motion_windows(values, signal.rate, starts, signal.length)
+    if signal.only_motion and not signal.denoises:  # overlapping windows can share their work
+        parts = [
+            _MOTION[name](values, signal.rate, starts, signal.length) for name in _order(signal)
+        ]
+        return np.concatenate(parts, 1)
     flat, shape = values.reshape(len(values), -1), values.shape[1:]
     size = max(1, _BATCH_VALUES // (signal.length * flat.shape[1]))
     batches = []
@@ -60,18 +63,19 @@ def _denoised(windows: np.ndarray, signal: Signal) -> np.ndarray:
 
 
 def _fused(windows: np.ndarray, shape: tuple[int, ...], signal: Signal) -> np.ndarray:
-    def motion(windows: np.ndarray) -> np.ndarray:
-        end_to_end = windows.swapaxes(1, 2).reshape(-1, *shape)
-        starts = np.arange(len(windows)) * signal.length
-        return motion_windows(end_to_end, signal.rate, starts, signal.length)
-
-    steps: dict[str, Callable[[np.ndarray], np.ndarray]] = {
-        "motion": motion,
-        "amplitude": np.asarray,
-        "statistics": statistics,
-        "differences": np.diff,
-    }
-    # Discriminant analysis later takes the place of the vector's start.
-    names = sorted(signal.features, key=lambda name: name != signal.lda)
-    parts = [steps[name](windows) for name in names]
+    parts = []
+    for name in _order(signal):
+        if name in _MOTION:
+            end_to_end = windows.swapaxes(1, 2).reshape(-1, *shape)
+            starts = np.arange(len(windows)) * signal.length
+            parts.append(_MOTION[name](end_to_end, signal.rate, starts, signal.length))
+        elif name == "statistics":
+            parts.append(statistics(windows))
+        else:
+            parts.append(np.diff(windows) if name == "differences" else windows)
     return np.concatenate([part.reshape(len(part), -1, 1) for part in parts], 1)
+
+
+def _order(signal: Signal) -> list[str]:
+    """Discriminant analysis later takes the place of the vector's start."""
+    return sorted(signal.features, key=lambda name: name != signal.lda)

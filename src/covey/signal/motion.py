@@ -6,9 +6,9 @@ how fast, in what rhythm and, if there is one main event, how that unfolds. Time
 
 import numpy as np
 
-_BANDS = 10  # neighbouring subcarriers fade together, so averaging them loses mostly noise
-_FLOOR = 1e-6  # of squared relative change; below the noise of any receiver
-_BATCH_VALUES = 1 << 20
+from covey.signal import changes
+from covey.signal.changes import FLOOR
+
 _ENERGY_LAGS = (0.05, 0.2, 0.8)
 _QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
 _SPEED_LAGS = (0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.55, 0.8, 1.15, 1.6, 2.25, 3.2)
@@ -24,34 +24,7 @@ def motion_windows(values: np.ndarray, rate: float, starts: np.ndarray, length: 
     `[readings, channels]` and `[readings]` count as one antenna pair. A window's statistics
     depend on its own readings alone, and their number is the same for any input.
     """
-    values = values.reshape(len(values), *(1,) * (3 - values.ndim), *values.shape[1:])
-    if not len(starts):
-        return motion_windows(np.zeros(1), rate, np.zeros(1, int), 1)[:0]
-    size = max(1, _BATCH_VALUES // (length * max(values[0].size, len(_EVENT_OFFSETS))))
-    batches = []
-    for first in range(0, len(starts), size):
-        index = np.add.outer(starts[first : first + size], np.arange(length))
-        used, place = np.unique(index, return_inverse=True)  # windows overlap
-        views = _views(values[used].astype(np.float64))
-        pattern, shape, cues = (view[place.reshape(index.shape)] for view in views)
-        batches.append(_statistics(pattern, shape, cues, rate))
-    return np.concatenate(batches).astype(np.float32)[..., None]
-
-
-def _views(values: np.ndarray) -> list[np.ndarray]:
-    """Per reading: the pattern over all antennas, each antenna's shape, and two signed cues."""
-    gains = np.abs(values).mean(2, keepdims=True) + 1e-30
-    gain = gains.mean(1, keepdims=True)
-    # Gain control scales a whole packet at once, which is not motion; but a lone channel has
-    # nothing else to show. The root keeps the strongest antenna from drowning the others.
-    relative = values / gain if values[0].size > 1 else values
-    pattern = 2 * np.sign(relative) * np.sqrt(np.abs(relative))
-    # A body that blocks the direct path changes the level, and lets echoes ripple the spectrum.
-    cues = np.stack([np.log(gain[:, 0, 0]), _log(relative.std(2).mean(1))], 1)
-    bands = min(_BANDS, values.shape[2])
-    member = np.arange(values.shape[2])[:, None] * bands // values.shape[2] == np.arange(bands)
-    pooled = [view @ (member / member.sum(0)) for view in (pattern, values / gains)]
-    return [*(view.reshape(len(values), -1) for view in pooled), cues]
+    return changes.of_windows(_statistics, values, rate, starts, length)
 
 
 def _statistics(
@@ -60,95 +33,63 @@ def _statistics(
     """From views of `[windows, length, channels]` to `[windows, statistics]`."""
     pattern = pattern - pattern.mean(1, keepdims=True)
     white = _whiten(pattern, rate)
-    energy = np.stack([_energy(pattern, lag, rate) for lag in _ENERGY_LAGS], 1)
-    strength = _log(np.quantile(_smooth(energy, 0.35, rate), _QUANTILES, axis=2))
+    energy = np.stack([changes.energy(pattern, lag, rate) for lag in _ENERGY_LAGS], 1)
+    strength = changes.log(np.quantile(changes.smooth(energy, 0.35, rate), _QUANTILES, axis=2))
     parts = [*strength]
     # Change grows with the lag until the paths have moved by a wavelength, so the curve's form
     # gives the speed, however strongly this room reflects.
     for view in (pattern, shape, white):
-        squares = [_power(_change(view, lag, rate)) for lag in _SPEED_LAGS]
-        curve = np.stack([np.sqrt(square + _FLOOR).mean(1) for square in squares], 1)
+        squares = [changes.power(changes.change(view, lag, rate)) for lag in _SPEED_LAGS]
+        curve = np.stack([np.sqrt(square + FLOOR).mean(1) for square in squares], 1)
         parts.append(np.log(curve / curve.mean(1, keepdims=True)))
     # A repeated movement retraces its direction of change, and its effort rises and falls.
-    direction = _change(white, 0.2, rate)
-    direction /= np.sqrt(_power(direction) + _FLOOR)[..., None]
+    direction = changes.change(white, 0.2, rate)
+    direction /= np.sqrt(changes.power(direction) + FLOOR)[..., None]
     parts.append(_autocorrelation(direction, _STRIDE_LAGS, rate))
-    effort = _log(energy[:, 0, :, None])
+    effort = changes.log(energy[:, 0, :, None])
     parts.append(_autocorrelation(effort - effort.mean(1, keepdims=True), _EFFORT_LAGS, rate))
     return np.concatenate([*parts, _event(pattern, energy, cues, rate)], 1)
 
 
 def _event(pattern: np.ndarray, energy: np.ndarray, cues: np.ndarray, rate: float) -> np.ndarray:
     """The course of the main burst of motion, timed from its middle; near zero if there is none."""
-    activity = _smooth(_energy(pattern, 0.1, rate), 0.75, rate) + _FLOOR
+    activity = changes.smooth(changes.energy(pattern, 0.1, rate), 0.75, rate) + FLOOR
     prominence = (1 - np.median(activity, axis=1) / activity.max(1)) ** 4
     times = np.arange(pattern.shape[1]) / rate
-    since = (times - (_weights(2 * np.log(activity)) * times).sum(1, keepdims=True))[:, None]
-    sides = _weights(-np.logaddexp(0, 5 * (_EVENT_REACH + since * [[1], [-1]])))  # before, after
-    during = _weights(-0.5 * (since / 0.6) ** 2)
-    moments = _weights(-0.5 * ((since - np.array(_EVENT_OFFSETS)[:, None]) / 0.13) ** 2)
+    since = (times - (changes.weights(2 * np.log(activity)) * times).sum(1, keepdims=True))[:, None]
+    sides = changes.weights(
+        -np.logaddexp(0, 5 * (_EVENT_REACH + since * [[1], [-1]]))
+    )  # before, after
+    during = changes.weights(-0.5 * (since / 0.6) ** 2)
+    moments = changes.weights(-0.5 * ((since - np.array(_EVENT_OFFSETS)[:, None]) / 0.13) ** 2)
 
     # Picking something up ends in the posture it began in; sitting down does not.
-    power = _power(pattern)[:, None]
+    power = changes.power(pattern)[:, None]
     overlap = sides @ pattern @ pattern.swapaxes(1, 2) / pattern.shape[2]
     distance = np.maximum(power + (sides * power).sum(2, keepdims=True) - 2 * overlap, 0)
     sizes = np.concatenate([energy[:, :2], distance], 1)
-    peaks = _smooth(sizes, 0.35, rate).max(2, keepdims=True) + _FLOOR
-    stir = _log(energy[:, :1])  # the logarithm shows the sway of a body at rest
+    peaks = changes.smooth(sizes, 0.35, rate).max(2, keepdims=True) + FLOOR
+    stir = changes.log(energy[:, :1])  # the logarithm shows the sway of a body at rest
     cues = (cues - cues.mean(1, keepdims=True)).swapaxes(1, 2)
     signed = np.concatenate([stir - np.median(stir, axis=2, keepdims=True), cues[:, :1]], 1)
     courses = [np.sqrt(sizes / peaks @ moments.swapaxes(1, 2)), signed @ moments.swapaxes(1, 2)]
     contrasts = np.concatenate([np.diff(sides, axis=1), during - sides.mean(1, keepdims=True)], 1)
     ripple = (contrasts * cues[:, 1:]).sum(2)
-    parts = [*courses, ripple, ripple / (cues[:, 1:].std(2) + _FLOOR)]
+    parts = [*courses, ripple, ripple / (cues[:, 1:].std(2) + FLOOR)]
     return np.concatenate([p.reshape(len(p), -1) for p in parts], 1) * prominence[:, None]
 
 
 def _whiten(x: np.ndarray, rate: float) -> np.ndarray:
     """Even out the modes of change, so that weak reflections count beside the room's strongest."""
-    change = _change(x, 0.05, rate)
+    change = changes.change(x, 0.05, rate)
     variances, modes = np.linalg.eigh(change.swapaxes(1, 2) @ change / change.shape[1])
-    return np.asarray(x @ modes / np.sqrt(variances + 0.03 * variances[:, -1:] + _FLOOR)[:, None])
-
-
-def _change(x: np.ndarray, seconds: float, rate: float) -> np.ndarray:
-    lag = min(max(1, round(seconds * rate)), x.shape[1] // 2)
-    return np.asarray(x[:, lag:] - x[:, : x.shape[1] - lag])
-
-
-def _energy(x: np.ndarray, seconds: float, rate: float) -> np.ndarray:
-    """Mean squared change over a lag, centred on each reading."""
-    power = _power(_change(x, seconds, rate))
-    return _extend(power, x.shape[1] - power.shape[1])
+    return np.asarray(x @ modes / np.sqrt(variances + 0.03 * variances[:, -1:] + FLOOR)[:, None])
 
 
 def _autocorrelation(x: np.ndarray, lags: tuple[float, ...], rate: float) -> np.ndarray:
     length = x.shape[1]
     spectrum = np.fft.rfft(x, 2 * length, axis=1)
-    sums = np.fft.irfft(_power(spectrum.real) + _power(spectrum.imag)) / length
+    sums = np.fft.irfft(changes.power(spectrum.real) + changes.power(spectrum.imag)) / length
     whole, part = np.divmod(np.minimum(np.array(lags) * rate, length), 1)
     low, high = (sums.take(whole.astype(int) + step, axis=1, mode="clip") for step in (0, 1))
-    return np.asarray((low + part * (high - low)) / (sums[:, :1] + _FLOOR))
-
-
-def _smooth(x: np.ndarray, seconds: float, rate: float) -> np.ndarray:
-    width = min(max(1, round(seconds * rate)), x.shape[-1])
-    sums = _extend(x, width).cumsum(-1)
-    return np.asarray((sums[..., width:] - sums[..., :-width]) / width)
-
-
-def _extend(x: np.ndarray, extra: int) -> np.ndarray:
-    return x.take(np.arange(x.shape[-1] + extra) - (extra + 1) // 2, axis=-1, mode="clip")
-
-
-def _weights(logits: np.ndarray) -> np.ndarray:
-    weights = np.exp(np.maximum(logits - logits.max(-1, keepdims=True), -60))
-    return np.asarray(weights / weights.sum(-1, keepdims=True))
-
-
-def _power(x: np.ndarray) -> np.ndarray:
-    return np.asarray(np.einsum("wtc,wtc->wt", x, x) / x.shape[2])
-
-
-def _log(x: np.ndarray) -> np.ndarray:
-    return np.asarray(np.log(x + _FLOOR))
+    return np.asarray((low + part * (high - low)) / (sums[:, :1] + FLOOR))

@@ -42,8 +42,12 @@ def applied(tally: Tally, positive: int, index: int) -> Tally:
     return found
 
 
-def choose(validation: np.ndarray, positive: int, settings: Evaluation) -> int:
+def choose(
+    validation: np.ndarray, thresholds: Sequence[float], positive: int, settings: Evaluation
+) -> int:
     """The index of the threshold that the settings' rule takes."""
+    if settings.blur:
+        validation = _blurred(validation, thresholds, settings.blur)
     hits, alarms = _reached(validation, positive)
     events = validation[:, positive].sum()
     if settings.threshold == "recall":
@@ -69,6 +73,16 @@ def curve(counts: np.ndarray, thresholds: Sequence[float], positive: int) -> dic
         "recall": recall.tolist(),
         "average_precision": float(precision @ -np.diff(recall, append=0)),
     }
+
+
+def _blurred(counts: np.ndarray, thresholds: Sequence[float], deviation: float) -> np.ndarray:
+    """Spread each count in log odds, so that one odd event among a few does not decide alone."""
+    from scipy.special import logit, ndtr
+
+    edges = logit(thresholds)
+    middles = np.concatenate([edges[:1], (edges[:-1] + edges[1:]) / 2, edges[-1:]])
+    below = ndtr((edges[:, None] - middles) / deviation)
+    return np.asarray(np.diff(below, axis=0, prepend=0, append=1) @ counts)
 
 
 def _reached(counts: np.ndarray, positive: int) -> tuple[np.ndarray, np.ndarray]:
