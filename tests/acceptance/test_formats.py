@@ -116,7 +116,7 @@ def test_picoscenes(public, tmp_path, name):
     if subprocess.run([sys.executable, "-c", PICOSCENES, path, saved], check=False).returncode:
         pytest.skip("csiread crashes on this file")
     ours, theirs = read(path).values, np.load(saved)
-    if "ax200" in name:  # csiread takes the pilots out of the first antenna only, and not all
+    if "ax200" in name:  # csiread misplaces every pilot after the first
         ours, theirs = ours[:, :1, :7], theirs[:, :7, :1, :1]
     # It does not order an Intel card's antennas, so each subcarrier's pairs are sorted.
     ours = np.sort(ours, axis=1).transpose(0, 2, 1)

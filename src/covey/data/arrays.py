@@ -1,7 +1,6 @@
 """Clients whose samples are ready: arrays in memory, or a folder of `.npz` files."""
 
 import zipfile
-import zlib
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -108,7 +107,9 @@ def open_npz(path: Path) -> dict[str, np.ndarray]:
                 raise CoveyError(f"{path} unpacks to over {LARGEST_NPZ >> 30} GB. Split it.")
         with np.load(path) as arrays:
             return {key.lower(): arrays[key] for key in arrays}
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, MemoryError, OSError) as error:
+    except CoveyError:
+        raise
+    except Exception as error:  # the errors of zipfile and of the header's parser share no base
         raise CoveyError(
             f"{path} cannot be read ({error}). Save plain arrays with numpy.savez(path, x=x, y=y)."
         ) from None
