@@ -14,6 +14,7 @@ from torch import nn
 from zoo import Recurrent, batch_norm, dropout, mlp
 
 import covey
+from covey.data.loading import load_clients
 from covey.federation.messages import Holdings
 from covey.fleets.local import LocalFleet
 from covey.privacy import accounting
@@ -272,3 +273,20 @@ def test_baselines_take_a_public_class_that_nobody_holds():
     privacy = {"noise_multiplier": 0.01, "classes": [0, 1, 2, 7]}
     result = private(privacy, {"baselines": {"run": True}}, test=blobs(seed=1), model=None)
     assert len(result.summary["baselines"]["personalised"]["confusion"]) == 4
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+def test_under_record_privacy_one_row_moves_no_other_across_the_split(grouped):
+    experiment = covey.load({"split": {"kind": "recording"}, "privacy": RECORD | {"epsilon": 1}})
+
+    def trained(rows):
+        data = {"x": rows[:, None] * 1.0, "y": rows % 3} | (
+            {"recording": rows // 4} if grouped else {}
+        )
+        return set(
+            load_clients(experiment, {"train": {"a": data}}, 1).clients["a"]["train"].x["x"][:, 0]
+        )
+
+    everything = trained(np.arange(800))
+    assert 500 < len(everything) < 620
+    assert trained(np.arange(1, 800)) == everything - {0}

@@ -13,6 +13,7 @@ from covey.data.patterns import is_stray
 from covey.data.samples import TEST, ClientData, Findings, Inputs, Samples, by_split
 from covey.errors import CoveyError, listing
 from covey.experiment.data_settings import Split
+from covey.randomness import derive
 from covey.statistics.holdings import natural
 
 TARGET_KEYS = ("y", "label", "labels", "target", "targets")
@@ -83,11 +84,17 @@ def separate(sample: Any, name: str) -> tuple[Any, Any]:
     )
 
 
+def recording_numbers(ids: np.ndarray) -> np.ndarray:
+    """A number for each row's recording, which depends on that id alone."""
+    distinct, row = np.unique(ids, return_inverse=True)
+    return np.array([derive(0, str(each)) for each in distinct], np.int64)[row.ravel()]
+
+
 def as_samples(given: Any, name: str) -> Samples:
     """Check one client's arrays. A mapping may name each row's recording under `recording`."""
     recording = None
     if isinstance(given, Mapping) and "recording" in given:
-        recording = np.unique(as_array(given["recording"], name), return_inverse=True)[1].ravel()
+        recording = recording_numbers(as_array(given["recording"], name))
         given = {key: value for key, value in given.items() if key != "recording"}
     x, y = separate(given, name)
     inputs, target = as_inputs(x, name), as_targets(y, name)
@@ -180,9 +187,12 @@ def split_client(name: str, data: ClientData, split: Split, seed: int) -> Client
     if split.kind == "time":
         spans = np.arange(len(samples))[:, None] + np.arange(2)
         return by_split(samples, splits.by_time(spans, test, validation))
-    first, unit = (replace(samples, recording=None) if split.kind == "random" else samples).units()
+    grouped = replace(samples, recording=None) if split.kind == "random" else samples
+    first, unit = grouped.units()
     labels = samples.labels()
     strata = [0] * len(first) if labels is None else labels[first].tolist()
-    side = splits.draw([f"{name}/{row}" for row in first], strata, seed, split, testing=bool(test))
+    side = splits.draw(
+        splits.unit_names(name, grouped, split), strata, seed, split, testing=bool(test)
+    )
     drawn = by_split(samples, side[unit])
     return {key: value for key, value in kept.items() if key != "train"} | drawn

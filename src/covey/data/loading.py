@@ -33,6 +33,10 @@ def load_clients(experiment: Experiment, given: Mapping[str, Any], threads: int)
         raise CoveyError(f"data.format is {experiment.data.format!r}, so data must be a folder.")
     if "train" not in given and folder is None:
         raise CoveyError("Say where the data is, with --data PATH or data.path.")
+    if experiment.privacy and experiment.privacy.unit == "record":
+        if experiment.split.stratified:
+            raise CoveyError("split.stratified lets one record move others, so privacy forbids it.")
+        experiment = experiment.with_("split", stratified=False)
     if experiment.split.holdout:
         experiment = experiment.fill("split", kind="holdout")
 

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from xxhash import xxh3_64_hexdigest
 
-from covey.data.samples import TEST, TRAIN, VALIDATION
+from covey.data.samples import TEST, TRAIN, VALIDATION, Samples
 from covey.errors import CoveyError, listing, suggestion
 from covey.experiment.data_settings import Split
 from covey.randomness import derive
@@ -24,13 +25,18 @@ def draw(
 ) -> np.ndarray:
     """Give each named unit a side, with every label shared out in the same proportions.
 
-    The test units, drawn only if `testing`, do not depend on the validation share.
+    The test units, drawn only if `testing`, do not depend on the validation share. If the split is
+    not stratified, each unit's side follows from its own name alone.
     """
     side = np.full(len(names), TRAIN)
     test = (1 / split.folds if split.folds else split.test) * testing
     validation = (split.validation or 0) / (1 - test)
     for code, purpose, share in ((TEST, "test", test), (VALIDATION, "validation", validation)):
-        if share and len(free := np.flatnonzero(side == TRAIN).tolist()):
+        if share and split.stratified is False:
+            coins = np.array([derive(seed, purpose, name) for name in names]) / 2**63
+            low = share * (split.fold - 1) if code == TEST and split.fold else 0
+            side[(side == TRAIN) & (low <= coins) & (coins < low + share)] = code
+        elif share and len(free := np.flatnonzero(side == TRAIN).tolist()):
             rank = {label: derive(seed, purpose, str(label)) for label in set(labels)}
             free.sort(key=lambda unit: (rank[labels[unit]], derive(seed, purpose, names[unit])))
             # Every (1 / share)-th unit of the list, from a random start.
@@ -41,6 +47,22 @@ def draw(
                 taken = np.diff(np.floor(start / 2**63 + share * np.arange(len(free) + 1))) > 0
             side[np.array(free)[taken]] = code
     return side
+
+
+def unit_names(client: str, samples: Samples, split: Split) -> list[str]:
+    """A name for each recording or row. Unless stratified, it does not depend on the other rows."""
+    first, _ = samples.units()
+    if split.stratified is not False:
+        return [f"{client}/{row}" for row in first]
+    if samples.recording is not None:
+        return [f"{client}/{number}" for number in samples.recording[first]]
+    if not isinstance(samples.x, dict):
+        raise CoveyError(
+            "A Dataset that is read on demand has no fixed rows to split by. Pass test= and "
+            "validation= yourself."
+        )
+    columns = [*samples.x.values()]
+    return [xxh3_64_hexdigest(b"".join(it[row].tobytes() for it in columns)) for row in first]
 
 
 def by_time(spans: np.ndarray, test: float, validation: float) -> np.ndarray:

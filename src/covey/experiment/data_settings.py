@@ -112,6 +112,9 @@ class Split(Section):
     kind: Literal["recording", "time", "holdout", "given", "random", "none"] | None = None
     test: Annotated[Share, Only("kind", None, "recording", "time", "random")] = 0.2
     validation: Share | None = None
+    stratified: Annotated[
+        bool | None, Only("kind", None, "recording", "random", "holdout", "given")
+    ] = None
     folds: Annotated[Count | None, Field(ge=2), Only("kind", None, "recording", "random")] = None
     fold: Annotated[Count | None, Only("kind", None, "recording", "random")] = None
     holdout: Annotated[dict[str, Texts] | None, Only("kind", None, "holdout")] = None

@@ -144,7 +144,7 @@ def _client(name: str, meters: list[tuple[Fields, Meter]], experiment: Experimen
     samples, side = join(parts), np.concatenate(sides)
     assert samples.loads is not None
     if split.kind == "random":
-        names = [f"{name}/{row}" for row in range(len(side))]
+        names = splits.unit_names(name, samples, split)
         side = splits.draw(names, [0] * len(side), experiment.seed, split, testing=True)
     elif (free := side == TRAIN).any():
         trained = [it for (_, it), own in zip(meters, sides, strict=True) if TRAIN in own]

@@ -60,7 +60,9 @@ def read_clients(
     side, owner = _sides(fields, experiment), np.full(len(y), "all", object)
     for place, key in enumerate(data.client or ()):
         owner = (owner + "/" if place else "") + fields[key].to_numpy(object)
-    recording = pd.factorize(rows["recording"], sort=True)[0] if columns.recording else None
+    recording = (
+        arrays.recording_numbers(rows["recording"].to_numpy(str)) if columns.recording else None
+    )
     clients = {}
     for name, own in rows.groupby(owner).indices.items():
         if columns.time:
