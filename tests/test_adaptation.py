@@ -149,6 +149,8 @@ def test_regression_with_nothing_set_aside():
     after = result.summary["adaptation"]["new_data"]["after"]
     assert after["mae"] == pytest.approx(result.metrics["mae"], rel=1e-5)
     assert "trained on all its data" in result.report.read_text("utf-8")
+    again = adapt(result, data={"later": new["c1"]}, old_data=old | {"late": new["c0"]})
+    assert again.summary["adaptation"]["old_data"]["before"] == after
 
 
 def test_a_chosen_threshold_is_kept():
