@@ -126,6 +126,7 @@ def test_recordings_are_counted_whole_and_test_data_has_no_say(tmp_path):
     other = detector(tmp_path, quiet, **options)
     assert other.summary["threshold"]["value"] == cut
     assert other.summary["scores"]["test"]["curve"] is None
+    assert "recall" not in other.summary["scores"]["test"]["per_client"]["new"]
 
     (other.path / "summary.json").unlink()
     with pytest.raises(CoveyError, match="no threshold yet"):

@@ -73,10 +73,7 @@ def _scored(by_client: Mapping[str, Tally], problem: Problem) -> dict[str, Any]:
     scored: dict[str, Any] = {
         "count": _count(total),
         "pooled": scores(total, problem.positive),
-        "per_client": {
-            name: {"count": _count(tally), **scores(tally, problem.positive)}
-            for name, tally in by_client.items()
-        },
+        "per_client": {name: _own(tally, problem) for name, tally in by_client.items()},
     }
     if "confusion" in total:
         scored["confusion"] = total["confusion"].tolist()
@@ -85,6 +82,13 @@ def _scored(by_client: Mapping[str, Tally], problem: Problem) -> dict[str, Any]:
     if "window_confusion" in total:
         scored["per_window"] = scores({"confusion": total["window_confusion"]}, problem.positive)
     return scored
+
+
+def _own(tally: Tally, problem: Problem) -> dict[str, float]:
+    own = {"count": _count(tally), **scores(tally, problem.positive)}
+    if problem.thresholds and not tally["confusion"][problem.positive].any():
+        del own["recall"]  # a client without events has missed none
+    return own
 
 
 def _count(tally: Tally) -> int:

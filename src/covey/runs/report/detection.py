@@ -47,7 +47,13 @@ def _curves(scores: dict[str, Any]) -> Markup:
             recall, precision = scored["curve"]["recall"], scored["curve"]["precision"]
             # Steps, since precision does not move linearly between two thresholds.
             line = [*recall, 0], [*precision, precision[-1]]
-            axes.step(*line, where="post", color=colour, label=name)
+            axes.step(
+                *line,
+                where="post",
+                color=colour,
+                label=name,
+                linestyle="-" if name == "Test" else ":",
+            )
             point = scored["pooled"]["recall"], scored["pooled"]["precision"]
             axes.plot(*point, "o", color=colour, markersize=9, markeredgecolor="white", zorder=3)
         axes.set(xlabel="Recall", ylabel="Precision", xlim=(0, 1.03), ylim=(0, 1.05))
