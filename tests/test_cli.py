@@ -118,3 +118,11 @@ def test_heavy_imports_are_late(arguments, absent, captures):
     imports = subprocess.run(line, capture_output=True, text=True, check=True).stderr
     assert " typer\n" in imports
     assert f" {absent}\n" not in imports
+
+
+def test_inspect_shows_data_that_is_too_little_to_split(captures):
+    Path("one/a/walk").mkdir(parents=True)
+    shutil.copy(captures / "bedroom/walk/p1_01.dat", "one/a/walk")
+    shown = command("inspect", "csi-activity", "--data", "one").stdout
+    assert "A run would be refused" in shown
+    assert "Rate, Hz" in shown

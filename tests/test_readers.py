@@ -101,6 +101,13 @@ def test_an_esp32_restart_becomes_a_gap():
     assert "restarted" in found.faults[0]
 
 
+@pytest.mark.parametrize("uptime", [0, 3000 * 10**6])
+def test_an_esp32_restart_without_its_boot_message_is_found_too(uptime):
+    ticks = [uptime + n * 10**5 for n in range(1, 41)] + [n * 10**5 for n in range(1, 301)]
+    found = esp32.read(capture("esp32", [ANNA] * len(ticks), ticks))
+    assert (len(found.times), found.timed_until) == (340, pytest.approx(3.9))
+
+
 @pytest.mark.parametrize(("version", "frame_version"), [(1, 1), (2, 1), (3, 1), (4, 1), (4, 2)])
 @pytest.mark.parametrize(
     ("device", "shape", "pilots"),

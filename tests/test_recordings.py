@@ -225,3 +225,9 @@ def test_the_cache_is_keyed_on_content_and_settings(copy, tmp_path, monkeypatch)
 def test_mistakes_name_the_key(captures, overrides, message):
     with pytest.raises(CoveyError, match=message):
         clients(captures, overrides)
+
+
+def test_what_several_receivers_heard_at_once_stays_on_one_side(captures):
+    overrides = {"data.pattern": "{rx}/{label}/{person}_{trial}.dat", "data.client": "rx"}
+    tested = [set(data["test"].recording) for data in clients(captures, overrides).values()]
+    assert tested[0] == tested[1] == tested[2] != set()

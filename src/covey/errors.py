@@ -12,6 +12,10 @@ class UnreadableError(CoveyError):
     """One recording cannot be used. The message is the reason, without the file's name."""
 
 
+class EmptySplitError(CoveyError):
+    """The data is readable, but too little for the split."""
+
+
 class ClientError(CoveyError):
     """A client's code raised. The message holds the client's name and its traceback."""
 

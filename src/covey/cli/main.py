@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 import covey
-from covey.errors import CoveyError
+from covey.errors import CoveyError, EmptySplitError
 
 app = typer.Typer(
     help="Federated learning for sensors and health, from raw recordings to a trained model.",
@@ -227,7 +227,13 @@ def inspect(
     """Show the clients, classes, splits and unusable files."""
     from covey.cli import display
 
-    display.show_inspection(covey.inspect(experiment, data=data, set=_parsed(overrides)))
+    settings = _parsed(overrides)
+    try:
+        found = covey.inspect(experiment, data=data, set=settings)
+    except EmptySplitError as error:
+        display.say(f"A run would be refused: {error} Here is the data without a split.", "yellow")
+        found = covey.inspect(experiment, data=data, set=settings | {"split": {"kind": "none"}})
+    display.show_inspection(found)
 
 
 @app.command()

@@ -8,7 +8,7 @@ from typing import Any
 from covey.data import arrays, recordings, splits
 from covey.data.partitions import partition
 from covey.data.samples import ClientData, Findings, Samples, holding
-from covey.errors import CoveyError
+from covey.errors import CoveyError, EmptySplitError
 from covey.experiment.schema import Experiment
 from covey.statistics.holdings import natural
 
@@ -26,8 +26,13 @@ class Loaded:
     """Given the final `Network`, figures for the report that only a simulation can work out."""
 
 
-def load_clients(experiment: Experiment, given: Mapping[str, Any], threads: int) -> Loaded:
-    """Read the experiment's files, or take the samples `given` from Python by split."""
+def load_clients(
+    experiment: Experiment, given: Mapping[str, Any], threads: int, some_classes: bool = False
+) -> Loaded:
+    """Read the experiment's files, or take the samples `given` from Python by split.
+
+    With `some_classes`, the data may lack labels that `data.classes` names.
+    """
     findings, folder = Findings(), experiment.data.path
     if given and experiment.data.format != "npz":
         raise CoveyError(f"data.format is {experiment.data.format!r}, so data must be a folder.")
@@ -49,7 +54,7 @@ def load_clients(experiment: Experiment, given: Mapping[str, Any], threads: int)
         )
     elif folder and experiment.data.recordings:
         experiment = _with_validation(recordings.resolve(experiment))
-        clients = recordings.read_clients(experiment, folder, findings, threads)
+        clients = recordings.read_clients(experiment, folder, findings, threads, some_classes)
     else:
         if (apart := given.keys() - {"train"}) and experiment.split.kind not in (None, "given"):
             raise CoveyError(f"{min(apart)} data has no effect unless split.kind is 'given'.")
@@ -167,10 +172,12 @@ def _check_splits(experiment: Experiment, clients: dict[str, ClientData]) -> Non
     split = experiment.split
     present = {name for data in clients.values() for name in data}
     if "train" not in present:
-        raise CoveyError(f"split.kind {split.kind!r} leaves nothing to train on. Hold out less.")
+        raise EmptySplitError(
+            f"split.kind {split.kind!r} leaves nothing to train on. Hold out less."
+        )
     expected = split.kind == "holdout" or (split.kind not in ("none", "given") and split.test)
     if expected and "test" not in present:
-        raise CoveyError(
+        raise EmptySplitError(
             f"split.kind {split.kind!r} leaves nothing to test on: the recordings are too few, too "
             "short, unusable, or copies of training files. Raise split.test or choose another kind."
         )
@@ -183,6 +190,11 @@ def _describe_split(experiment: Experiment, clients: dict[str, ClientData]) -> s
     if not any("test" in data for data in clients.values()):
         return "No test data was set aside, so this run cannot say how the model does on new data."
     match split.kind:
+        case "recording" if grouped and split.stratified is False:
+            return (
+                f"About {share} of the recordings were set aside, whole, each by its own draw. "
+                "The same clients trained, so this does not show how the model does for a new one."
+            )
         case "recording" if grouped:
             return (
                 f"Each client set aside {share} of its recordings, whole and in proportion to "

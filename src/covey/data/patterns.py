@@ -52,6 +52,12 @@ class Pattern:
         self.fields.append(name)
         return f"(?P<{name}>[^/]+)"
 
+    def without(self, key: str, name: str) -> str:
+        """A matching name, with one field's text cut out."""
+        found = self._longest.fullmatch(name)
+        assert found
+        return name[: found.start(key)] + name[found.end(key) :]
+
     def readings(self, name: str) -> list[dict[str, str]]:
         """The ways to read a name: none, one, or two if it is ambiguous.
 

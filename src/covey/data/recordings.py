@@ -22,6 +22,8 @@ from covey.statistics.holdings import SPLITS
 if TYPE_CHECKING:
     from covey.data.intervals import Intervals
 
+_RECEIVER = "rx"
+
 
 @dataclass
 class _Entry:
@@ -65,16 +67,18 @@ def resolve(experiment: Experiment) -> Experiment:
     if experiment.split.kind == "given" and "split" not in fields:
         raise CoveyError("split.kind 'given' needs a {split} field in data.pattern.")
     experiment = experiment.fill("split", kind="given" if "split" in fields else "recording")
+    if _RECEIVER in fields:
+        experiment = experiment.fill("split", stratified=False)
     signal = experiment.signal or Signal()
     return experiment.model_copy(update={"signal": signal}).fill("signal", step=signal.window)
 
 
 def read_clients(
-    experiment: Experiment, folder: Path, findings: Findings, threads: int
+    experiment: Experiment, folder: Path, findings: Findings, threads: int, some_classes: bool
 ) -> dict[str, ClientData]:
     """Read, window and split every recording, and hand each to its client."""
     data, split, client_fields = experiment.data, experiment.split, experiment.data.client or []
-    sources = find(folder, Pattern(data.pattern or ""), findings)
+    sources = find(folder, pattern := Pattern(data.pattern or ""), findings)
     intervals = None
     if data.labels:
         sources, intervals = _with_intervals(data, folder / data.labels, sources, findings)
@@ -82,7 +86,8 @@ def read_clients(
     else:
         labels = {source.fields["label"] for source in sources}
         check_spelling(sources, ["label"] * bool(data.classes))
-    check_classes(data.classes or {}, labels)
+    if not some_classes:
+        check_classes(data.classes or {}, labels)
     check_spelling(sources, list(data.only or ()))
     sources = choose(sources, data.only or {}, findings)
     findings.fields = splits.values([source.fields for source in sources])
@@ -96,7 +101,7 @@ def read_clients(
         if intervals and experiment.evaluation.unit == "recording":
             _check_one_class(entry, data.classes or {})
     for entries in owned.values():
-        _assign(entries, split, experiment.seed)
+        _assign(entries, split, experiment.seed, pattern)
     _unscore_copies([entry for entries in owned.values() for entry in entries], findings)
     # Each client's windows are let go as they are gathered, so that not all are held twice.
     clients = {name: _samples(owned.pop(name), data.classes or {}) for name in list(owned)}
@@ -193,7 +198,7 @@ def _check_channels(first: _Entry, other: _Entry) -> None:
         )
 
 
-def _assign(entries: list[_Entry], split: Split, seed: int) -> None:
+def _assign(entries: list[_Entry], split: Split, seed: int, pattern: Pattern) -> None:
     """Choose the sides of one client's windows, from that client's files alone."""
     validation = split.validation or 0.0
     if split.kind == "time":
@@ -216,13 +221,16 @@ def _assign(entries: list[_Entry], split: Split, seed: int) -> None:
         if any(entry.side[0] == VALIDATION for entry in entries):
             return
         free = [entry for entry in entries if entry.side[0] == TRAIN]
-        _draw_whole(free, seed, split)
+        _draw_whole(free, seed, split, pattern)
 
 
-def _draw_whole(entries: list[_Entry], seed: int, split: Split) -> None:
+def _draw_whole(entries: list[_Entry], seed: int, split: Split, pattern: Pattern) -> None:
     """Draw sides for whole recordings. Copies of one file go together."""
     originals = {entry.windows.digest: entry for entry in reversed(entries)}
     names = [entry.source.name for entry in originals.values()]
+    if _RECEIVER in pattern.fields and not split.stratified:
+        # Several receivers hear one performance, so each must draw the same side for it.
+        names = [pattern.without(_RECEIVER, name) for name in names]
     labels = [entry.label for entry in originals.values()]
     drawn = splits.draw(names, labels, seed, split, testing=split.kind == "recording")
     sides = dict(zip(originals, drawn, strict=True))

@@ -24,6 +24,8 @@ _CODE = ("data.reader", "model.factory", "strategy.factory")
 _REPLACES = {
     "model.factory": "name",
     "model.name": "factory",
+    "compression.preset": "bits",
+    "compression.bits": "preset",
     "strategy.factory": "name",
     "strategy.name": "factory",
 }
@@ -168,6 +170,8 @@ def _drop_replaced(name: str, table: dict[str, Any], kind: type[Section], given:
     stale = {_REPLACES[f"{name}.{key}"] for key in given if f"{name}.{key}" in _REPLACES}
     if name == "model" and stale:
         stale |= {"hidden", "dropout"}
+    if name == "compression" and stale:
+        stale.add("error_feedback")
     if name == "split" and "holdout" in given and "kind" not in given:
         table["kind"] = "holdout"
         given = given | {"kind"}

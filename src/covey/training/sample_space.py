@@ -71,7 +71,7 @@ class _Network(Network):
 
     def reserve(self, rows: int) -> None:
         """Make a blank for batches of up to so many rows. Any real use of it gives NaN."""
-        shape = (rows, *self.problem.inputs["x"].shape)
+        shape = (rows, *self.problem.model_inputs["x"].shape)
         self._blank = torch.full(shape, torch.nan, dtype=self.dtype, device=self.device)
 
 

@@ -78,7 +78,7 @@ class Codec:
         return tensors
 
     def _kept(self, size: int) -> int:
-        return math.ceil(size * self.keep - 1e-9)
+        return min(size, max(1, math.ceil(size * self.keep - 1e-9)))
 
     def _pack(self, codes: np.ndarray) -> np.ndarray:
         unsigned = codes + _levels(self.bits)

@@ -41,6 +41,8 @@ _SEPARATOR = re.compile(rb"[,;\t]")
 _MAC = re.compile(rb"[0-9a-fA-F]{2}(?::[0-9a-fA-F]{2}){5}")
 _INTEGER = re.compile(rb"-?\d{1,10}")
 _BOOT = b"rst:0x"
+_LEAP = 60_000_000  # microseconds; after 36 minutes of uptime a restart reads as a leap forward
+_STEADY = 12  # rows on either side of a restart; stale packets come in shorter runs
 _RESTART = 2_000_000  # microseconds that a restart is taken to last
 
 _LEGACY = 128  # values in the legacy training field, which every packet begins with
@@ -140,5 +142,17 @@ def _clock(
     after = np.unique(np.searchsorted(positions, boots))
     after = after[(after > 0) & (after < len(ticks))]
     restarts = after[ticks[after] % 2**32 < ticks[after - 1] % 2**32]
+    restarts = np.union1d(restarts, _unannounced(steps, ticks % 2**32))
     steps[restarts] = _RESTART + ticks[restarts] % 2**32
     return np.cumsum(steps), restarts
+
+
+def _unannounced(steps: np.ndarray, ticks: np.ndarray) -> np.ndarray:
+    """Restarts in a log without boot messages: the clock falls, not by a wrap, and stays down."""
+    falls = np.flatnonzero((np.diff(ticks) < 0) & ((steps[1:] < 0) | (steps[1:] > _LEAP))) + 1
+    lasting = [
+        row
+        for row in falls[(falls >= _STEADY) & (falls <= len(ticks) - _STEADY)]
+        if ticks[row : row + _STEADY].max() < ticks[row - _STEADY : row].min()
+    ]
+    return np.array(lasting, int)

@@ -45,7 +45,12 @@ def simulate(
         house.write_house(folder / "captures", trials, seed, others)
     else:
         house.write_pilot(folder / "captures", trials, seed)
-    settings = {"note": NOTE, "data.pattern": _PATTERNS[scene], "data.client": ["rx"]}
+    settings: dict[str, object] = {
+        "note": NOTE,
+        "data.pattern": _PATTERNS[scene],
+        "data.client": ["rx"],
+    }
+    settings["split.stratified"] = True  # here each file is a performance of its own
     table = load("csi-activity", settings | {"signal.window": 6.0, "signal.step": 1.5}).table()
     table["data"]["path"] = "captures"
     (file := folder / "experiment.toml").write_text(tomli_w.dumps(table), "utf-8")

@@ -75,7 +75,9 @@ def read(
     if experiment.data.recordings:
         # With a client for each combination of fields, a client's name tells its fields.
         settings = settings.with_("data", client=fields, only=_still_only(experiment, step))
-    loaded = load_clients(settings, {} if step.data else {"train": given}, threads)
+    loaded = load_clients(
+        settings, {} if step.data else {"train": given}, threads, some_classes=True
+    )
     groups = []
     for name, data in loaded.clients.items():
         own = dict(zip(fields, name.split("/", len(fields) - 1), strict=True))
@@ -86,6 +88,8 @@ def read(
 
 def _still_only(experiment: Experiment, step: Step) -> dict[str, list[str]] | None:
     """`data.only` may be what kept the new data from the run."""
+    if not step.new and step.data != experiment.data.path:
+        return None
     named = {*step.new, *(LINK if NODE in step.new else ())}
     return {k: it for k, it in (experiment.data.only or {}).items() if k not in named} or None
 

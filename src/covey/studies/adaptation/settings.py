@@ -76,7 +76,7 @@ def to_adapt(run: Result, first: Experiment, overrides: Mapping[str, Any]) -> Ex
 
 def from_scratch(adapting: Experiment, first: Experiment) -> Experiment:
     """The first run's way of training, with the adaptation's data and stopping rule."""
-    shared = ("seed", "device", "data", "split", "evaluation", "stop")
+    shared = ("seed", "device", "data", "split", "evaluation", "stop", "compression")
     same = {key: getattr(adapting, key) for key in shared}
     rounds = max(first.rounds, adapting.rounds) if adapting.stop.active else first.rounds
     scratch = _plain(first).model_copy(update=same | {"rounds": rounds})
