@@ -72,9 +72,7 @@ def run(
     if isinstance(weights, str | os.PathLike):
         set, weights = {**(set or {}), "model.weights": weights}, None
     settings, given = settings_and_data(experiment, set, data, validation, test)
-    if resume and out is None:
-        raise CoveyError("--resume needs --out, the folder of the run to continue.")
-    folder = RunFolder(new_folder(experiment) if out is None else out)
+    folder = RunFolder(out_folder(out, resume, experiment, "run"))
     folder.check_free(resume)
     if folder.started:
         folder.facts()  # refuses a later format
@@ -113,6 +111,13 @@ def demo(out: FilePath | None = None, on_round: OnRound | None = None) -> Result
         shutil.copytree(scratch, result.path / "captures")
     folder.write_experiment(result.experiment.with_("data", path=result.path / "captures"))
     return Result(folder.path)
+
+
+def out_folder(out: FilePath | None, resume: bool, name: Source | None, what: str) -> FilePath:
+    """Where a run, sweep or adaptation goes: `out`, or a new folder unless it is being resumed."""
+    if resume and out is None:
+        raise CoveyError(f"--resume needs --out, the folder of the {what} to continue.")
+    return new_folder(name) if out is None else out
 
 
 def new_folder(experiment: Source | None) -> Path:

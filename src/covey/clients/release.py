@@ -69,7 +69,7 @@ class Release:
             updates = privacy.add_noise(privacy.clip(updates, settings.clip), deviation, randoms)
         if attack := self.experiment.attack:
             updates = attacks.poison(updates, attack, start, self.experiment.seed, *moment)
-        trusted, errors = settings and settings.noise == "server", Tensors()
+        trusted, errors = self.experiment.server_adds_noise, Tensors()
         if settings and trusted:
             updates = privacy.clip(updates, settings.clip)
         if not self.experiment.compression.active:

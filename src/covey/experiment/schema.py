@@ -112,6 +112,11 @@ class Experiment(DataSettings):
                 return f"Did you mean '{name}.{key}'?"
         return super()._hint(key)
 
+    @property
+    def server_adds_noise(self) -> bool:
+        """Whether privacy trusts the server with updates that have no noise yet."""
+        return self.privacy is not None and self.privacy.noise == "server"
+
     def with_(self, section: str, **values: Any) -> Self:
         """A copy in which these keys of one section have these values."""
         return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})

@@ -66,8 +66,7 @@ class Round:
         self._downlink = None
         if experiment.compression.active:
             self._downlink = Downlink(experiment.compression, self.everyone, link)
-        noising = experiment.privacy and experiment.privacy.noise == "server"
-        self._secret = federation.secret if noising else None
+        self._secret = federation.secret if experiment.server_adds_noise else None
         fraction, present = experiment.strategy.fraction, self._server.present(number)
         if self._secret:
             self.clients = privacy.sample(present, fraction, self._secret, number)

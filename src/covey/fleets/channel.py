@@ -5,11 +5,13 @@ encoded, as they would cross a network.
 """
 
 import io
+import os
 import pickle
 import struct
 import sys
 import threading
 from collections.abc import Callable
+from queue import SimpleQueue
 from types import FunctionType, ModuleType
 from typing import IO, Any
 
@@ -87,3 +89,12 @@ def listen(pipe: IO[bytes], deliver: Callable[[Frames | None], object]) -> None:
             deliver(None)
 
     threading.Thread(target=forever, daemon=True).start()
+
+
+def to_parent() -> tuple[SimpleQueue[Frames], IO[bytes]]:
+    """In a worker: what the parent sends, and the pipe back. The worker ends when that closes."""
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # a user's `print` must not land among the replies
+    inbox = SimpleQueue[Frames]()
+    listen(requests, lambda frames: inbox.put(frames) if frames else os._exit(0))
+    return inbox, replies

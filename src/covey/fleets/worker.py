@@ -4,20 +4,15 @@ import os
 import sys
 import traceback
 from contextlib import ExitStack
-from queue import SimpleQueue
 from typing import Any, get_args
 
 from covey.errors import ClientError, CoveyError
 from covey.fleets import channel
-from covey.fleets.channel import Frames
 
 
 def main() -> None:
     """Serve until the parent closes the pipe, or dies."""
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # a user's `print` must not land among the replies
-    inbox = SimpleQueue[Frames]()
-    channel.listen(requests, lambda frames: inbox.put(frames) if frames else os._exit(0))
+    inbox, replies = channel.to_parent()
 
     from covey.clients.runtime import tuned
     from covey.federation.messages import Task

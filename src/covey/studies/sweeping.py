@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from covey.api.result import FilePath
-from covey.api.running import new_folder
+from covey.api.running import out_folder
 from covey.errors import CoveyError
 from covey.experiment.loading import Source
 from covey.fleets import processes
@@ -117,9 +117,7 @@ def sweep(
     Raises:
         CoveyError: For bad input, or if no run finished. One failed run does not end a sweep.
     """
-    if resume and out is None:
-        raise CoveyError("--resume needs --out, the folder of the sweep to continue.")
-    folder = SweepFolder(new_folder(experiment) if out is None else out)
+    folder = SweepFolder(out_folder(out, resume, experiment, "sweep"))
     folder.check_free(resume)
     fixed = dict(set or {})
     if isinstance(data, str | os.PathLike):

@@ -4,7 +4,6 @@ import logging
 import os
 import sys
 from collections.abc import Callable
-from queue import SimpleQueue
 
 from covey.errors import CoveyError, DivergedError
 from covey.experiment.plugins import describe
@@ -27,10 +26,7 @@ class _Notices(logging.Handler):
 
 def main() -> None:
     """Serve until the parent closes the pipe, or dies."""
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # a user's `print` must not land among the replies
-    inbox = SimpleQueue[Frames]()
-    channel.listen(requests, lambda frames: inbox.put(frames) if frames else os._exit(0))
+    inbox, replies = channel.to_parent()
 
     def tell(kind: str, content: object) -> None:
         try:

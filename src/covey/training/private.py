@@ -25,6 +25,7 @@ from covey.training.objective import Objective
 from covey.training.optimizers import Optimizer
 from covey.training.streams import Streams
 from covey.training.trainer import Job, Trained
+from covey.updates.privacy import clip_factors
 from covey.updates.updates import norms
 
 _BYTES_AT_ONCE = 64 << 20  # of per-record gradients
@@ -112,7 +113,7 @@ class PrivateTrainer:
         sizes = norms(each.values())
         if not sizes.isfinite().all():
             each = {name: gradients.nan_to_num(0, 0, 0) for name, gradients in each.items()}
-        factors = torch.where(sizes.isfinite(), (self._privacy.clip / sizes).clamp(max=1), 0)
+        factors = clip_factors(sizes, self._privacy.clip)
         for name, gradients in each.items():
             sums[name] += torch.tensordot(factors.to(gradients), gradients, 1)
 

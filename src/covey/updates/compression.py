@@ -18,7 +18,7 @@ def resolve(experiment: Experiment, own_step: bool) -> Experiment:
     settings = experiment.compression
     if not settings.active:
         return experiment
-    trusted = bool(experiment.privacy and experiment.privacy.noise == "server")
+    trusted = experiment.server_adds_noise
     if trusted and settings.error_feedback:
         raise CoveyError(
             "compression.error_feedback would keep parts of updates without noise in the run "
@@ -67,7 +67,7 @@ def compress(
     wanted = {key: it + offsets[key].to(it) if key in offsets else it for key, it in wanted.items()}
 
     # Without noise on the clients, the length of a payload would tell of their data.
-    squeeze = not (experiment.privacy and experiment.privacy.noise == "server")
+    squeeze = not experiment.server_adds_noise
     codec = Codec(settings.width, settings.keep, squeeze)
     payloads = codec.encode(wanted)
     decoded = codec.decode(payloads, {key: tensor.shape[1:] for key, tensor in wanted.items()})

@@ -15,13 +15,17 @@ def withhold(updates: Updates) -> Updates:
     return Updates(updates.clients, [1] * len(updates.clients), updates.change)
 
 
+def clip_factors(sizes: torch.Tensor, bound: float) -> torch.Tensor:
+    """What brings each size within `bound`; zero for one that is not finite."""
+    return torch.where(sizes.isfinite(), (bound / sizes).clamp(max=1), 0)
+
+
 def clip(updates: Updates, bound: float) -> Updates:
     """Scale each client's whole change down to `bound`.
 
     One that is not finite becomes zero, since rejecting it would say something of the data.
     """
-    sizes = norms(updates.change.values())
-    factors = torch.where(sizes.isfinite(), (bound / sizes).clamp(max=1), 0)
+    factors = clip_factors(norms(updates.change.values()), bound)
     change = {
         name: tensor.nan_to_num(0, 0, 0) * per_client(factors, tensor)
         for name, tensor in updates.change.items()

@@ -13,7 +13,7 @@ import numpy as np
 
 from covey.api import notices
 from covey.api.result import FilePath, Result
-from covey.api.running import OnRound, new_folder
+from covey.api.running import OnRound, out_folder
 from covey.api.simulation import Simulation
 from covey.data.loading import Loaded
 from covey.errors import CoveyError, DivergedError
@@ -158,9 +158,7 @@ def _path(data: Any) -> Path | None:
 
 
 def _free_folder(earlier: Result, out: FilePath | None, resume: bool) -> RunFolder:
-    if resume and out is None:
-        raise CoveyError("--resume needs --out, the folder of the adaptation to continue.")
-    folder = RunFolder(new_folder("adapted") if out is None else out)
+    folder = RunFolder(out_folder(out, resume, "adapted", "adaptation"))
     if folder.path.resolve().is_relative_to(earlier.path.resolve()):
         raise CoveyError(
             f"The earlier run is never changed. Choose an --out outside {earlier.path}."
