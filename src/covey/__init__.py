@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 # Each name is imported when first used, so that `covey --help` need not load NumPy or torch.
 _HOMES = {
+    "api.bundles": ("Bundle", "export", "watch"),
     "api.inspecting": ("Inspection", "inspect"),
     "api.result": ("Progress", "Result", "predict"),
     "api.running": ("demo", "run"),

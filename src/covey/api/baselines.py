@@ -62,6 +62,7 @@ def _variants(whole: Simulation, final: Tensors) -> Iterator[tuple[str, Simulati
     off: dict[str, Any] = {
         "privacy": None,
         "attack": None,
+        "personalisation": None,
         "baselines": Baselines(),
         "strategy": Strategy(),
     }

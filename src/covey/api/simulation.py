@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import safetensors.torch
 
-from covey.api import baselines, notices
+from covey.api import baselines, notices, personalising
 from covey.api.fingerprints import fingerprints
 from covey.api.result import Progress
 from covey.clients.host import Host
@@ -77,7 +77,8 @@ class Simulation:
                 if secret and (name := folder.facts().code.get(_KEY)):
                     secret = Secret.load(name)
             # The fleet takes the data over, unless the baselines will need it again.
-            clients = dict(self.loaded.clients) if experiment.baselines.run else self.loaded.clients
+            again = experiment.baselines.run or experiment.personalisation
+            clients = dict(self.loaded.clients) if again else self.loaded.clients
             host = Host(experiment, code, strategy.correction, secret, clients, states)
             with local_fleet(host) as fleet:
                 federation, facts, network = self._agree(
@@ -101,10 +102,12 @@ class Simulation:
                 network.load(model.tensors)
                 folder.write("model.safetensors", safetensors.torch.save(network.state_dict()))
                 summary = self._summary(federation, referee, ledger, model, network)
-            if experiment.baselines.run and referee.verdict != DIVERGED:
+            if again and referee.verdict != DIVERGED:
                 whole = replace(self, loaded=replace(self.loaded, experiment=experiment), code=code)
                 whole = replace(whole, problem=facts.problem)
-                summary["baselines"] = baselines.run(whole, model.tensors, folder)
+                if experiment.baselines.run:
+                    summary["baselines"] = baselines.run(whole, model.tensors, folder)
+                summary |= personalising.after_rounds(whole, model.tensors, folder)
             folder.write_summary(summary)
             write_report(folder)
         if referee.verdict == DIVERGED:
@@ -153,6 +156,7 @@ class Simulation:
         problem = problems.continued(self.problem, found) if self.problem else found
         experiment = problems.resolve(host.experiment, problem, code, server)
         network = building.build(experiment, code.model, problem)
+        experiment = personalising.resolve(experiment, network)
         problem = self.problem or building.settle(network)
         weights = experiment.model.weights if self.weights is None else self.weights
         if self.grown and self.weights:

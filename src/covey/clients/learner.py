@@ -9,6 +9,7 @@ from covey.data.samples import ClientData
 from covey.experiment.schema import Experiment
 from covey.federation.messages import Setup, Train
 from covey.models.building import UserCode, build, with_defaults
+from covey.models.spiking.activity import counting
 from covey.models.state import Tensors, nest, unnest
 from covey.privacy.secret import Secret
 from covey.statistics.scores import Tally
@@ -131,7 +132,9 @@ class Learner:
         torch.default_generator.manual_seed(self._experiment.seed)  # reading may augment
         by_recording = self._experiment.evaluation.unit == "recording"
         rows, samples = self._rows[name][split], self._clients[name][split]
-        return evaluate(self._objective, rows, samples, self._code.metrics, by_recording)
+        with counting(self._network.module) as spikes:
+            tally = evaluate(self._objective, rows, samples, self._code.metrics, by_recording)
+        return tally | spikes
 
     def _trainer(self, held: Sequence[str]) -> Trainer | PrivateTrainer:
         """The trainer for the present shapes and the tensors that an exchange holds still."""

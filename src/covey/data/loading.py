@@ -8,6 +8,7 @@ from typing import Any
 from covey.data import arrays, recordings, splits
 from covey.data.partitions import partition
 from covey.data.samples import ClientData, Findings, Samples, holding
+from covey.data.sources import source
 from covey.errors import CoveyError, EmptySplitError
 from covey.experiment.schema import Experiment
 from covey.statistics.holdings import natural
@@ -51,6 +52,10 @@ def load_clients(
         kind = forecasting if experiment.series else plain
         experiment, clients = kind.read_clients(
             _with_validation(kind.resolve(experiment)), findings
+        )
+    elif own := source(experiment):
+        experiment, clients = own.read_clients(
+            _with_validation(own.resolve(experiment)), findings, threads
         )
     elif folder and experiment.data.recordings:
         experiment = _with_validation(recordings.resolve(experiment))
@@ -189,6 +194,8 @@ def _describe_split(experiment: Experiment, clients: dict[str, ClientData]) -> s
     grouped = all(it.recording is not None for data in clients.values() for it in data.values())
     if not any("test" in data for data in clients.values()):
         return "No test data was set aside, so this run cannot say how the model does on new data."
+    if (own := source(experiment)) and (words := own.describe_split(experiment)):
+        return words
     match split.kind:
         case "recording" if grouped and split.stratified is False:
             return (

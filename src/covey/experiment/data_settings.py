@@ -6,14 +6,21 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from covey.experiment.blockage_settings import Blockage, Detector
+from covey.experiment.image_settings import Images
 from covey.experiment.section import BadKey, Only, Section
+from covey.experiment.sensor_settings import Sensors
 from covey.experiment.signal_settings import Signal
 from covey.experiment.table_settings import Columns, Forecast, Range, Series, plain_name
 from covey.experiment.values import Count, Positive, Share, Texts
 
 _CAPTURES = ("intel5300", "picoscenes", "esp32", "nexmon", "atheros")
-_RECORDINGS = Only("format", *_CAPTURES, "amplitudes", "custom")
-_PATTERNED = Only("format", *_RECORDINGS.values, "table")
+_WEARABLES = ("hapt", "uci-har", "realworld", "mhealth", "sensors")
+_CAMERAS = ("boxes", "frames")
+_RECORDINGS = Only("format", *_CAPTURES, *_WEARABLES, "amplitudes", "custom")
+_PATTERNED = Only("format", *_RECORDINGS.values, *_CAMERAS, "table", "images")
+_CACHED = Only("format", *_RECORDINGS.values, "images", "frames")
+_RELABELLED = Only("format", *_RECORDINGS.values, "images")
 _TABLES = Only("format", "table")
 _AMPLITUDES = Only("format", "amplitudes")
 _Name = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
@@ -34,14 +41,22 @@ class Data(Section):
         "amplitudes",
         "custom",
         "table",
+        "hapt",
+        "uci-har",
+        "realworld",
+        "mhealth",
+        "sensors",
+        "images",
+        "boxes",
+        "frames",
     ] = "npz"
     path: Path | None = None
     reader: Annotated[str | None, Only("format", "custom")] = None
     pattern: Annotated[str | None, _PATTERNED] = None
     client: Annotated[Texts | None, _PATTERNED] = None
-    cache: Annotated[bool, _RECORDINGS] = True
+    cache: Annotated[bool, _CACHED] = True
     only: Annotated[dict[str, Texts] | None, _PATTERNED] = None
-    classes: Annotated[dict[str, _Name] | None, _RECORDINGS] = None
+    classes: Annotated[dict[str, _Name] | None, _RELABELLED] = None
     """Each old label's class. `*` stands for every label that is not named."""
     labels: Annotated[Path | None, _RECORDINGS] = None
     """A table of labelled time intervals. A relative path starts at `path`."""
@@ -60,7 +75,7 @@ class Data(Section):
     @property
     def recordings(self) -> bool:
         """Whether the files are raw recordings, as against ready samples or tables."""
-        return self.format not in ("npz", "table")
+        return _RECORDINGS.holds(self.format)
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -150,6 +165,10 @@ class DataSettings(Section):
     columns: Columns | None = None
     series: Series | None = None
     forecast: Forecast | None = None
+    sensors: Sensors | None = None
+    images: Images | None = None
+    blockage: Blockage | None = None
+    detector: Detector | None = None
     scaling: Scaling = Scaling()
     split: Split = Split()
     partition: Partition = Partition()
@@ -158,6 +177,20 @@ class DataSettings(Section):
     def _signal_needs_recordings(self) -> Self:
         if self.signal and not self.data.recordings:
             raise BadKey("signal", "has no effect on ready samples, only on recordings.")
+        return self
+
+    @model_validator(mode="after")
+    def _tables_fit_the_format(self) -> Self:
+        needs = {
+            "sensors": _WEARABLES,
+            "images": ("images",),
+            "blockage": _CAMERAS,
+            "detector": ("frames",),
+        }
+        for key, formats in needs.items():
+            if getattr(self, key) and self.data.format not in formats:
+                needed = " or ".join(map(repr, formats))
+                raise BadKey(key, f"has no effect unless data.format is {needed}.")
         return self
 
     @model_validator(mode="after")

@@ -18,7 +18,7 @@ Source = str | os.PathLike[str] | Mapping[str, Any] | Experiment
 RECIPES = Path(__file__).parent / "recipes"
 LARGEST_FILE = 1 << 20
 
-_PATHS = ("data.path", "model.weights")
+_PATHS = ("data.path", "model.weights", "detector.onnx")
 _CODE = ("data.reader", "model.factory", "strategy.factory")
 # Setting the first of a pair replaces whatever the file chose through the second.
 _REPLACES = {

@@ -1,35 +1,19 @@
 """Every setting of an experiment."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from covey.experiment.augmentation_settings import Augmentation
 from covey.experiment.compression_settings import Compression
 from covey.experiment.data_settings import DataSettings
 from covey.experiment.evaluation_settings import Evaluation
+from covey.experiment.model_settings import Model
+from covey.experiment.personalisation_settings import Personalisation
 from covey.experiment.safeguards import Attack, Baselines, Privacy
 from covey.experiment.section import BadKey, Only, Section
 from covey.experiment.strategy_settings import Strategy
-from covey.experiment.values import Count, NonNegative, Positive, Share, Texts
-
-
-class Model(Section):
-    """The network."""
-
-    name: Literal["dense", "conv1d", "lstm"] | None = None
-    factory: str | None = None
-    hidden: Annotated[list[Count] | None, Only("name", "dense", "conv1d", "lstm")] = None
-    dropout: Annotated[Share | None, Only("name", "dense", "conv1d", "lstm")] = None
-    weights: Path | None = None
-    local: Texts = Field(default=[])
-    frozen: Texts = Field(default=[])
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if self.name and self.factory:
-            raise BadKey("factory", "and name both choose the model. Keep one.")
-        return self
+from covey.experiment.values import Count, NonNegative, Positive, Share
 
 
 class Training(Section):
@@ -96,7 +80,9 @@ class Experiment(DataSettings):
     note: str | None = None
     model: Model = Model()
     training: Training = Training()
+    augmentation: Augmentation | None = None
     strategy: Strategy = Strategy()
+    personalisation: Personalisation | None = None
     evaluation: Evaluation = Evaluation()
     stop: Stop = Stop()
     compression: Compression = Compression()

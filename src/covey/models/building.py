@@ -14,11 +14,12 @@ import torch
 from torch import nn
 
 from covey.errors import CoveyError, listing, suggestion
+from covey.experiment.model_settings import Model as ModelSettings
 from covey.experiment.plugins import describe
 from covey.experiment.schema import Experiment
-from covey.experiment.schema import Model as ModelSettings
-from covey.models import conv1d, dense, lstm
+from covey.models import cameras, conv1d, dense, inertial, lstm
 from covey.models.network import Network, main_tensor
+from covey.models.spiking import networks as spiking
 from covey.models.state import Role, Tensors
 from covey.randomness import seeded_globals
 from covey.statistics.discriminants import Projection
@@ -28,6 +29,9 @@ BUILT_IN = {
     "dense": (dense.dense, dense.DEFAULTS),
     "conv1d": (conv1d.conv1d, conv1d.DEFAULTS),
     "lstm": (lstm.lstm, lstm.DEFAULTS),
+    **inertial.BUILT_IN,
+    **spiking.BUILT_IN,
+    **cameras.BUILT_IN,
 }
 
 _RESHAPES = ("View", "Reshape", "Squeeze", "Unsqueeze", "Select", "Slice", "Permute", "Transpose")

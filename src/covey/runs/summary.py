@@ -7,7 +7,7 @@ from covey.experiment.schema import Experiment
 from covey.federation.round import Record
 from covey.federation.stopping import Referee
 from covey.runs.folder import FORMAT_VERSION
-from covey.statistics import forecasts, thresholds
+from covey.statistics import forecasts, spikes, thresholds
 from covey.statistics.holdings import Problem
 from covey.statistics.scores import Tally, pool, scores
 
@@ -77,6 +77,8 @@ def _scored(by_client: Mapping[str, Tally], problem: Problem) -> dict[str, Any]:
     }
     if "confusion" in total:
         scored["confusion"] = total["confusion"].tolist()
+    if activity := spikes.describe(total):
+        scored["spikes"] = activity
     if problem.thresholds:
         scored["curve"] = thresholds.curve(total["histogram"], problem.thresholds, problem.positive)
     if "window_confusion" in total:

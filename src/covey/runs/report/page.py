@@ -10,7 +10,16 @@ import tomli_w
 from covey.experiment.schema import Experiment
 from covey.runs import wording
 from covey.runs.folder import Facts, RunFolder
-from covey.runs.report import detection, forecast, safeguards
+from covey.runs.report import (
+    clinical,
+    detection,
+    forecast,
+    handover,
+    participation,
+    personal,
+    safeguards,
+    spikes,
+)
 from covey.runs.report.charts import Series, lines
 from covey.runs.report.templates import render
 from covey.statistics.holdings import SPLITS, class_counts
@@ -50,6 +59,8 @@ def write_report(folder: RunFolder) -> Path:
         forecast=forecast.sections(experiment, summary, split),
         detection=detection.section(experiment, summary, facts.problem.positive),
         safeguards=safeguards.sections(folder),
+        findings=[part.section(folder) for part in (clinical, handover, personal, spikes)],
+        participation=participation.section(folder),
         most_rows=MOST_ROWS,
         most_columns=MOST_COLUMNS,
     )

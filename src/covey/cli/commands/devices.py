@@ -1,0 +1,5 @@
+"""The commands for real devices."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The commands of federated filtering."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The command that starts the studio."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,7 @@
+"""The settings for wearables."""
+
+from covey.experiment.section import Section
+
+
+class Sensors(Section):
+    """Which sensors are read, and how."""

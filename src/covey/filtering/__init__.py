@@ -1,0 +1,1 @@
+"""Federated filtering of sensor streams."""

@@ -1,0 +1,5 @@
+"""A network for wearables."""
+
+from typing import Any
+
+BUILT_IN: dict[str, Any] = {}

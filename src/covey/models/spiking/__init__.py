@@ -1,0 +1,1 @@
+"""Spiking layers and networks."""
