@@ -14,7 +14,7 @@ class Source(Protocol):
     """The functions of such a package's `source` module."""
 
     def resolve(self, experiment: Experiment) -> Experiment:
-        """Fill in the settings that need no look at the files, `split.kind` among them if it can."""
+        """Fill in the settings that need no look at the files, `split.kind` too if it can."""
 
     def read_clients(
         self, experiment: Experiment, findings: Findings, threads: int
