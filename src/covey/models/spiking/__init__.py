@@ -1,1 +1,5 @@
 """Spiking layers and networks."""
+
+from covey.models.spiking.lif import LIF
+
+__all__ = ["LIF"]
