@@ -95,6 +95,7 @@ def predict(
         model: The module or factory, if the run was given one from Python.
         client: Whose model, if the run keeps some tensors local.
     """
+    from covey.inference.files import predict_files
     from covey.inference.predictor import Predictor
 
     if isinstance(run, Result):
@@ -103,7 +104,7 @@ def predict(
     predictor = Predictor(run, model, client)
     paths = [files] if isinstance(files, str | os.PathLike) else files
     predictions: list[Prediction] = []
-    for found in predictor.files(paths, windows):
+    for found in predict_files(predictor, paths, windows):
         if isinstance(found, CoveyError):
             raise found
         predictions += found

@@ -5,15 +5,16 @@ import sys
 from itertools import chain, islice
 
 from covey.errors import UnreadableError
+from covey.inference.files import has_rows, predict_files
 from covey.inference.predictor import Predictor
 from covey.runs.report.tables import inert
 
 
 def print_predictions(predictor: Predictor, files: list[str], windows: bool) -> bool:
     """Write the rows to standard output, and name each bad file. Return whether all were usable."""
-    results = predictor.files(files, windows)
+    results = predict_files(predictor, files, windows)
     first = list(islice(results, 1))  # a refused option should leave no header behind
-    columns = _columns(predictor, windows)
+    columns = _columns(predictor, files, windows)
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(columns)
     usable = True
@@ -29,15 +30,14 @@ def print_predictions(predictor: Predictor, files: list[str], windows: bool) -> 
     return usable
 
 
-def _columns(predictor: Predictor, windows: bool) -> list[str]:
+def _columns(predictor: Predictor, files: list[str], windows: bool) -> list[str]:
     if predictor.experiment.forecast:
         return ["file", "meter", "time", "prediction", "low", "high"]
-    problem = predictor.network.problem
+    problem = predictor.problem
     columns = ["file", "prediction"]
     columns += ["confidence"] if problem.classes and not problem.target.shape else []
-    return columns + (
-        ["start", "end"] if windows else [] if predictor.experiment.signal else ["row"]
-    )
+    columns += ["row"] if any(has_rows(predictor.experiment, name) for name in files) else []
+    return columns + ["start", "end"] * windows
 
 
 def _cell(value: object) -> object:

@@ -10,11 +10,11 @@ from torch import nn
 
 from covey.errors import CoveyError
 from covey.models.state import Tensors
+from covey.statistics import coding
 from covey.statistics.holdings import Problem
 
 # Attributes that repeat the leading sizes of a layer's weight.
 _SIZES = {"out_features": 0, "out_channels": 0, "num_features": 0, "in_features": 1}
-_VALUES_A_BATCH = 1 << 18
 
 Pins = dict[str, tuple[torch.Tensor, torch.Tensor]]
 
@@ -43,13 +43,12 @@ class Network:
         else:
             output = self.module(**named) if self._by_keyword else self.module(named)
         squeezed = isinstance(output, torch.Tensor) and output.shape[:1] != (1,)
-        return output[None] if squeezed and len(next(iter(named.values()))) == 1 else output
+        return output[None] if squeezed and next(iter(named.values())).shape[0] == 1 else output
 
     @property
     def batch_size(self) -> int:
         """How many samples to run at once when not training."""
-        values = sum(int(np.prod(layout.shape)) for layout in self.problem.inputs.values())
-        return min(4096, max(8, _VALUES_A_BATCH // max(values, 1)))
+        return coding.batch_size(self.problem)
 
     def tensors(self) -> Tensors:
         """The module's own parameters and buffers. A tied weight appears once."""
@@ -103,13 +102,15 @@ class Network:
 
     def encode_inputs(self, inputs: Mapping[str, np.ndarray]) -> Tensors:
         """Project and scale raw inputs, and give them the module's number type and device."""
-        encoded, inputs = {}, self.problem.project(inputs)
-        for key, layout in self.problem.inputs.items():
-            scaler = self.problem.input_scalers.get(key)
-            tensor = _tensor(scaler.apply(inputs[key]) if scaler else inputs[key])
-            kept = {"int": torch.int64, "bool": torch.bool} if self.problem.keep_integers else {}
-            encoded[key] = tensor.to(self.device, kept.get(layout.kind, self.dtype))
-        return encoded
+        return self.as_tensors(coding.scaled(self.problem, inputs))
+
+    def as_tensors(self, scaled: Mapping[str, np.ndarray]) -> Tensors:
+        """Give scaled inputs the module's number type and device."""
+        kept = {"int": torch.int64, "bool": torch.bool} if self.problem.keep_integers else {}
+        return {
+            key: _tensor(scaled[key]).to(self.device, kept.get(layout.kind, self.dtype))
+            for key, layout in self.problem.inputs.items()
+        }
 
     def encode_targets(self, y: np.ndarray) -> torch.Tensor:
         """Class indices, or scaled values."""
@@ -122,20 +123,16 @@ class Network:
         """Logits as `[samples, classes, ...]`, or scaled values shaped like the targets."""
         tensor = main_tensor(output)
         if self.problem.classes is None:
-            return tensor.reshape(len(tensor), *self.problem.target.shape)
+            return tensor.reshape(tensor.shape[0], *self.problem.target.shape)
         probabilities = self.problem.probabilities
         if tensor.ndim == 1 or tensor.shape[1] == 1:  # one output for two classes
-            one = tensor.reshape(len(tensor), 1, *self.problem.target.shape)
+            one = tensor.reshape(tensor.shape[0], 1, *self.problem.target.shape)
             tensor = torch.cat([1 - one if probabilities else torch.zeros_like(one), one], 1)
         return tensor.clamp(min=1e-30).log() if probabilities else tensor
 
     def decode(self, output: Any) -> np.ndarray:
         """Class probabilities, or values in the targets' own units."""
-        values = self.values(output).double()
-        if self.problem.classes is not None:
-            return values.softmax(1).numpy(force=True)
-        scaler, array = self.problem.target_scaler, values.numpy(force=True)
-        return scaler.undo(array) if scaler else array
+        return coding.decoded(self.problem, self.values(output).double().numpy(force=True))
 
 
 def main_tensor(output: Any) -> torch.Tensor:

@@ -1,0 +1,104 @@
+"""A bundle: a folder with a model in ONNX and all else that predicting needs. No torch."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import TypeAdapter
+from xxhash import xxh3_128_hexdigest
+
+from covey.errors import CoveyError
+from covey.experiment.schema import Experiment
+from covey.inference.trained import Fitted
+
+FORMAT_VERSION = 1
+MANIFEST, MODEL, DETECTOR = "bundle.json", "model.onnx", "detector.onnx"
+OWNERS_READER = "--reader"
+"""Stands for `data.reader`. A bundle names no code, so opening one never runs any."""
+
+_TYPES = {"tensor(int64)": np.int64, "tensor(bool)": np.bool_}
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """`bundle.json`.
+
+    Attributes:
+        settings: The parts of the experiment that say how a file becomes samples.
+        digest: Of the ONNX file, which a copy to a device may have cut short.
+        check: How far the ONNX model is from the PyTorch one.
+    """
+
+    format_version: int
+    settings: dict[str, Any]
+    fitted: Fitted
+    int8: bool
+    digest: str
+    check: dict[str, float]
+
+
+MANIFESTS = TypeAdapter(Manifest)
+
+
+class Onnx:
+    """The backend that runs an ONNX graph, whose inputs are in the order of the problem's."""
+
+    def __init__(self, graph: bytes) -> None:
+        import onnxruntime
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4  # an error is raised, so it need not be logged as well
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self._types = {
+            it.name: _TYPES.get(it.type, np.float32) for it in self._session.get_inputs()
+        }
+
+    def __call__(self, scaled: Mapping[str, np.ndarray]) -> np.ndarray:
+        feed = {
+            name: np.ascontiguousarray(array, self._types[name])
+            for name, array in zip(input_names(len(scaled)), scaled.values(), strict=True)
+            if name in self._types
+        }
+        try:
+            return np.asarray(self._session.run(None, feed)[0])
+        except Exception as error:  # ONNX Runtime's errors share no other base
+            raise CoveyError(f"The model fails on these samples. {error}") from None
+
+
+def input_names(count: int) -> list[str]:
+    """The graph's names for its inputs. A user's keys could clash with its other names."""
+    return [f"input_{number}" for number in range(count)]
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """Read `bundle.json`, or say why it cannot be read."""
+    try:
+        text = (folder / MANIFEST).read_text("utf-8-sig")
+        if (version := json.loads(text)["format_version"]) > FORMAT_VERSION:
+            raise CoveyError(f"{folder} has format {version}. Upgrade Covey to open it.")
+        return MANIFESTS.validate_json(text)
+    except (OSError, ValueError, KeyError, TypeError):
+        raise _damaged(folder / MANIFEST) from None
+
+
+def open_bundle(folder: Path) -> tuple[Experiment, Fitted, Onnx]:
+    """A bundle's settings, fitted values and model."""
+    manifest, file = read_manifest(folder), folder / MODEL
+    try:
+        experiment = Experiment.model_validate(manifest.settings)
+    except ValueError:
+        raise _damaged(folder / MANIFEST) from None
+    if experiment.data.reader:
+        experiment = experiment.with_("data", reader=OWNERS_READER)
+    if not file.is_file() or xxh3_128_hexdigest(graph := file.read_bytes()) != manifest.digest:
+        raise _damaged(file)
+    return experiment, manifest.fitted, Onnx(graph)
+
+
+def _damaged(path: Path) -> CoveyError:
+    return CoveyError(f"{path} is missing or damaged. Copy the whole bundle again.")
