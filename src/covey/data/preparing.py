@@ -2,25 +2,26 @@
 
 import json
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from xxhash import xxh3_128_hexdigest
 
+from covey.data import wearables
 from covey.data.cache import Cache
+from covey.data.content import read_content
 from covey.data.readers import READERS, amplitudes
 from covey.data.readers.formats import mistaken
 from covey.data.recording import Recording
 from covey.data.traffic import Traffic
-from covey.data.windows import cut_windows
+from covey.data.windows import cut_labelled, cut_windows
 from covey.errors import CoveyError, UnreadableError
 from covey.experiment.data_settings import Data
 from covey.experiment.plugins import describe, load_function, source_digest
 from covey.experiment.signal_settings import Signal
 
-LARGEST_FILE = 2 << 30
 # The settings that say which files are read and what they are labelled, and not how they are read.
 _AROUND_READING = {"path", "reader", "pattern", "client", "only", "classes", "labels"}
 
@@ -36,6 +37,7 @@ class Windows:
         faults: What was wrong with the file, short of making it unusable.
         digest: A fingerprint of the file's content.
         timed_until: The `Recording`'s.
+        labels: Each window's label, if the files hold labels and they were asked for.
     """
 
     x: np.ndarray
@@ -44,6 +46,7 @@ class Windows:
     digest: str
     traffic: Traffic
     timed_until: float = math.inf
+    labels: np.ndarray | None = None
 
 
 class Preparer:
@@ -56,22 +59,43 @@ class Preparer:
         settings = f"{data.model_dump_json(exclude=_AROUND_READING)} {signal.model_dump_json()}"
         self.cache = Cache(f"{reader} {settings}") if data.cache else None
 
-    def __call__(self, path: Path) -> Windows:
-        """Prepare one file, or raise `UnreadableError` with the reason."""
-        content = _content(path)
-        digest = xxh3_128_hexdigest(content)
-        if self.cache and (stored := self.cache.get(digest)):
-            faults, traffic, until = json.loads(stored["facts"].tobytes())
-            return Windows(stored["x"], stored["spans"], faults, digest, Traffic(**traffic), until)
-        recording = self._read(path, content)
-        del content
-        x, spans, faults = cut_windows(recording, self._signal)
+    def __call__(self, path: Path, fields: Mapping[str, str] | None = None) -> Windows:
+        """Prepare one file, or raise `UnreadableError` with the reason.
+
+        A wearable's other sensors are read with it. Its labels are read only when the `fields` of
+        one of its recordings are given.
+        """
+        data, signal = self._data, self._signal
+        if not data.wearable:
+            content = read_content(path)
+            digest = xxh3_128_hexdigest(content)
+            return self._prepared(digest, digest, lambda: self._read(path, content))
+        layout = wearables.layout(data)
+        read_content(path)  # a file that is missing is the cause, and not its other sensors
+        files = layout.files(path, data)
+        # A copy is known by its readings, whatever its name and labels.
+        digest = _digest(files, [fields.get(key) for key in layout.PARTS] if fields else [])
+        labels = [] if fields is None else layout.label_files(path)
+        key = _digest(labels, [digest, fields, data.only])
+        return self._prepared(key, digest, lambda: layout.read(files, data, signal, fields))
+
+    def _prepared(self, key: str, digest: str, read: Callable[[], Recording]) -> Windows:
+        if self.cache and (stored := self.cache.get(key)):
+            faults, traffic, until, names = json.loads(stored["facts"].tobytes())
+            x, spans, labels = stored["x"], stored["spans"], names and np.array(names)
+            return Windows(x, spans, faults, digest, Traffic(**traffic), until, labels)
+        recording = read()
+        if recording.labels is None:
+            (x, spans, faults), labels = cut_windows(recording, self._signal), None
+        else:
+            x, spans, faults, labels = cut_labelled(recording, self._signal)
         spans = spans + round(recording.start * self._signal.rate)
         traffic = Traffic.of(recording, self._signal.max_gap)
         if self.cache:
-            text = json.dumps([faults, asdict(traffic), recording.timed_until]).encode()
-            self.cache.put(digest, {"x": x, "spans": spans, "facts": np.frombuffer(text, np.uint8)})
-        return Windows(x, spans, faults, digest, traffic, recording.timed_until)
+            names = None if labels is None else labels.tolist()
+            text = json.dumps([faults, asdict(traffic), recording.timed_until, names]).encode()
+            self.cache.put(key, {"x": x, "spans": spans, "facts": np.frombuffer(text, np.uint8)})
+        return Windows(x, spans, faults, digest, traffic, recording.timed_until, labels)
 
     def _read(self, path: Path, content: bytes) -> Recording:
         data = self._data
@@ -86,17 +110,10 @@ class Preparer:
             raise UnreadableError(mistaken(content, data.format) or str(error)) from None
 
 
-def _content(path: Path) -> bytes:
-    try:
-        if not path.is_file():
-            raise UnreadableError("there is no such file")
-        if (size := path.stat().st_size) > LARGEST_FILE:
-            raise UnreadableError(f"it is over {LARGEST_FILE >> 30} GB; cut it into shorter files")
-        if not size:
-            raise UnreadableError("it is empty")
-        return path.read_bytes()
-    except OSError as error:
-        raise UnreadableError(f"it cannot be opened: {error.strerror}") from None
+def _digest(files: list[Path], more: object) -> str:
+    return xxh3_128_hexdigest(
+        json.dumps([[xxh3_128_hexdigest(read_content(file)) for file in files], more]).encode()
+    )
 
 
 def _users_reader(reference: str) -> Callable[[bytes], Recording]:
@@ -117,6 +134,6 @@ def _users_reader(reference: str) -> Callable[[bytes], Recording]:
             raise UnreadableError("it has no readings, or missing or infinite ones")
         if (np.diff(times) < 0).any():
             raise UnreadableError("its times run backwards")
-        return replace(recording, times=times, values=values.astype(np.float32))
+        return replace(recording, times=times, values=values.astype(np.float32), labels=None)
 
     return read

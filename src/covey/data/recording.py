@@ -19,6 +19,9 @@ class Recording:
         timed_until: Seconds from the file's first packet, after which its clock lost some time.
         transmitter: The address whose packets these are, if the file names any.
         transmitters: How many packets the file has from each address.
+        labels: Each reading's label, or "" where it has none, if the files hold labels.
+        breaks: The readings that do not follow on from the one before, whatever the times say.
+        own_times: Where sensors were fused, the times at which the fastest one was read.
     """
 
     times: np.ndarray
@@ -28,3 +31,6 @@ class Recording:
     timed_until: float = math.inf
     transmitter: str | None = None
     transmitters: Mapping[str, int] = field(default_factory=dict)
+    labels: np.ndarray | None = None
+    breaks: tuple[int, ...] = ()
+    own_times: np.ndarray | None = None

@@ -2,19 +2,20 @@
 
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from covey.data import splits
+from covey.data import sides, splits, wearables
 from covey.data.labels import as_classes, check_classes
-from covey.data.patterns import Pattern, Source, check_spelling, choose, find
+from covey.data.patterns import Pattern, Source, check_only, check_spelling, choose, find
 from covey.data.preparing import Preparer, Windows
-from covey.data.samples import TEST, TRAIN, VALIDATION, ClientData, Findings, Samples
+from covey.data.samples import TRAIN, ClientData, Findings, Samples
+from covey.data.sides import Entry
 from covey.errors import CoveyError, UnreadableError, listing, suggestion
-from covey.experiment.data_settings import Data, Split
+from covey.experiment.data_settings import Data
 from covey.experiment.schema import Experiment
 from covey.experiment.signal_settings import Signal
 from covey.statistics.holdings import SPLITS
@@ -22,55 +23,59 @@ from covey.statistics.holdings import SPLITS
 if TYPE_CHECKING:
     from covey.data.intervals import Intervals
 
-_RECEIVER = "rx"
-
-
-@dataclass
-class _Entry:
-    """A usable recording, and for each of its windows the label and the side that it is on."""
-
-    source: Source
-    windows: Windows
-    labels: np.ndarray
-    side: np.ndarray
-
-    @property
-    def label(self) -> str:
-        """The label of most of its windows."""
-        labels, counts = np.unique(self.labels, return_counts=True)
-        return str(labels[counts.argmax()])
-
 
 def resolve(experiment: Experiment) -> Experiment:
-    """Fill in the settings that follow from the path pattern."""
-    fields = Pattern(experiment.data.pattern or "").fields
-    if "label" not in fields and not experiment.data.labels:
-        raise CoveyError(
-            "data.pattern needs a {label} field, which gives each recording's class, or "
-            "data.labels a table of time intervals."
-        )
-    if "label" in fields and experiment.data.labels:
-        raise CoveyError("data.pattern's {label} has no effect beside data.labels. Write * for it.")
+    """Fill in the settings that follow from the path pattern. No file is opened."""
+    data, fields = experiment.data, _fields(experiment.data)
+    _check_labelling(data, fields)
     if "client" in fields or experiment.partition.kind != "field":
         experiment = experiment.fill("data", client=[key for key in fields if key == "client"])
+    elif data.wearable and "person" in fields:
+        experiment = experiment.fill("data", client=["person"])
     if experiment.data.client is None:
         raise CoveyError(
             f"data.client is needed: the fields that name a client, from {listing(fields)}. "
             "Write [] for a single client."
         )
-    for setting in ("client", "only"):
+    for setting, known in (("client", fields), ("only", [*fields, "label"])):
         for key in getattr(experiment.data, setting) or ():
-            if key not in fields:
+            if key not in known:
+                where = "data.pattern" if data.pattern else f"format {data.format!r}"
                 raise CoveyError(
-                    f"data.{setting}: data.pattern has no {{{key}}}. {suggestion(key, fields)}"
+                    f"data.{setting}: {where} has no {{{key}}}. {suggestion(key, fields)}"
                 )
     if experiment.split.kind == "given" and "split" not in fields:
         raise CoveyError("split.kind 'given' needs a {split} field in data.pattern.")
     experiment = experiment.fill("split", kind="given" if "split" in fields else "recording")
-    if _RECEIVER in fields:
+    if sides.vantage(data) in fields:
         experiment = experiment.fill("split", stratified=False)
     signal = experiment.signal or Signal()
-    return experiment.model_copy(update={"signal": signal}).fill("signal", step=signal.window)
+    step = signal.window / 2 if data.wearable and signal.length > 1 else signal.window
+    return experiment.model_copy(update={"signal": signal}).fill("signal", step=step)
+
+
+def _fields(data: Data) -> list[str]:
+    if data.wearable:
+        wearables.layout(data).channels(data)
+        return wearables.layout(data).fields(data)
+    return Pattern(data.pattern or "").fields
+
+
+def _check_labelling(data: Data, fields: list[str]) -> None:
+    """Labels come from just one place. A public data set's layout says where."""
+    if not data.pattern:
+        return
+    if not ("label" in fields or data.labels or data.label):
+        column = "data.label a column, " * data.wearable
+        raise CoveyError(
+            "data.pattern needs a {label} field, which gives each recording's class, "
+            f"{column}or data.labels a table of time intervals."
+        )
+    if "label" in fields and (data.labels or data.label):
+        key = "data.labels" if data.labels else "data.label"
+        raise CoveyError(f"data.pattern's {{label}} has no effect beside {key}. Write * for it.")
+    if data.labels and data.label:
+        raise CoveyError("data.label and data.labels both give the labels. Keep one.")
 
 
 def read_clients(
@@ -78,31 +83,42 @@ def read_clients(
 ) -> dict[str, ClientData]:
     """Read, window and split every recording, and hand each to its client."""
     data, split, client_fields = experiment.data, experiment.split, experiment.data.client or []
-    sources = find(folder, pattern := Pattern(data.pattern or ""), findings)
-    intervals = None
+    if data.wearable:
+        sources = wearables.layout(data).sources(folder, data, findings)
+    else:
+        sources = find(folder, Pattern(data.pattern or ""), findings)
+    intervals, only, by_name = None, dict(data.only or {}), "label" in _fields(data)
     if data.labels:
         sources, intervals = _with_intervals(data, folder / data.labels, sources, findings)
         labels = {label for own in intervals.values() for label in own.labels.tolist()}
-    else:
+    elif by_name:
         labels = {source.fields["label"] for source in sources}
         check_spelling(sources, ["label"] * bool(data.classes))
-    if not some_classes:
+    if (data.labels or by_name) and not some_classes:
         check_classes(data.classes or {}, labels)
-    check_spelling(sources, list(data.only or ()))
-    sources = choose(sources, data.only or {}, findings)
+    wanted = None if by_name else only.pop("label", None)
+    check_spelling(sources, list(only))
+    sources = choose(sources, only, findings)
     findings.fields = splits.values([source.fields for source in sources])
     if sources and split.kind == "holdout":
-        splits.check_holdout([source.fields for source in sources], split)
+        sides.check_holdout(sources, split)
     check_spelling(sources, [*client_fields, *(split.holdout or ())])
 
+    entries = _prepare(experiment, sources, intervals, findings, threads)
+    if not (by_name or some_classes):
+        found = {label for entry in entries for label in np.unique(entry.labels).tolist()}
+        check_only({"label": wanted or []}, {"label": found})
+        check_classes({} if data.labels else data.classes or {}, found)
     owned = defaultdict(list)
-    for entry in _prepare(experiment, sources, intervals, findings, threads):
-        owned["/".join(entry.source.fields[key] for key in client_fields) or "all"].append(entry)
-        if intervals and experiment.evaluation.unit == "recording":
-            _check_one_class(entry, data.classes or {})
-    for entries in owned.values():
-        _assign(entries, split, experiment.seed, pattern)
-    _unscore_copies([entry for entries in owned.values() for entry in entries], findings)
+    for entry in (entry.of_labels(wanted) for entry in entries):
+        if len(entry.labels):
+            owned["/".join(entry.source.fields[k] for k in client_fields) or "all"].append(entry)
+            if experiment.evaluation.unit == "recording":
+                _check_one_class(entry, data.classes or {})
+    entries.clear()
+    for own in owned.values():
+        sides.assign(own, experiment)
+    sides.unscore_copies([entry for own in owned.values() for entry in own], findings)
     # Each client's windows are let go as they are gathered, so that not all are held twice.
     clients = {name: _samples(owned.pop(name), data.classes or {}) for name in list(owned)}
     return {name: own for name, own in clients.items() if own}
@@ -125,26 +141,28 @@ def _prepare(
     intervals: dict[str, "Intervals"] | None,
     findings: Findings,
     threads: int,
-) -> list[_Entry]:
+) -> list[Entry]:
     signal = experiment.signal or Signal()
     preparer = Preparer(experiment.data, signal)
 
-    def prepare(source: Source) -> _Entry | str:
+    def prepare(source: Source) -> Entry | str:
         if intervals is not None and source.name not in intervals:
             return "data.labels has no interval for it"
         try:
-            windows = preparer(source.path)
+            windows = preparer(source.path, source.fields)
         except UnreadableError as error:
             return str(error)  # the error itself would keep the file's bytes alive
-        if intervals is None:
+        if windows.labels is not None:
+            labels = windows.labels
+        elif intervals is None:
             labels = np.full(len(windows.x), source.fields["label"])
         else:
             windows, labels = _labelled(windows, intervals[source.name], signal)
         if not len(labels):
             return f"no window of {signal.window:g} s lies wholly inside one of its intervals"
-        return _Entry(source, windows, labels, np.full(len(labels), TRAIN))
+        return Entry(source, windows, labels, np.full(len(labels), TRAIN))
 
-    entries: list[_Entry] = []
+    entries: list[Entry] = []
     pool = ThreadPoolExecutor(threads)
     try:
         for source, entry in zip(sources, pool.map(prepare, sources), strict=True):
@@ -181,7 +199,7 @@ def _labelled(
     return labelled, labels[kept]
 
 
-def _check_one_class(entry: _Entry, classes: dict[str, str]) -> None:
+def _check_one_class(entry: Entry, classes: dict[str, str]) -> None:
     if len(found := np.unique(as_classes(entry.labels, classes))) > 1:
         raise CoveyError(
             f"evaluation.unit 'recording' needs one class a recording, but {entry.source.name} "
@@ -189,7 +207,7 @@ def _check_one_class(entry: _Entry, classes: dict[str, str]) -> None:
         )
 
 
-def _check_channels(first: _Entry, other: _Entry) -> None:
+def _check_channels(first: Entry, other: Entry) -> None:
     if first.windows.x.shape[1] != other.windows.x.shape[1]:
         raise CoveyError(
             f"{other.source.name} has {other.windows.x.shape[1]} channels but {first.source.name} "
@@ -198,61 +216,7 @@ def _check_channels(first: _Entry, other: _Entry) -> None:
         )
 
 
-def _assign(entries: list[_Entry], split: Split, seed: int, pattern: Pattern) -> None:
-    """Choose the sides of one client's windows, from that client's files alone."""
-    validation = split.validation or 0.0
-    if split.kind == "time":
-        for entry in entries:
-            entry.side = splits.by_time(entry.windows.spans, split.test, validation)
-    elif split.kind == "random":
-        rows = [(entry.source, row) for entry in entries for row in range(len(entry.side))]
-        names = [f"{source.name}/{row}" for source, row in rows]
-        labels = [label for entry in entries for label in entry.labels.tolist()]
-        sides = splits.draw(names, labels, seed, split, testing=True)
-        ends = np.cumsum([len(entry.side) for entry in entries])
-        for entry, side in zip(entries, np.split(sides, ends[:-1]), strict=True):
-            entry.side = side
-    else:
-        for entry in entries:
-            if split.kind == "holdout":
-                entry.side[:] = splits.held_out([entry.source.fields], split)[0]
-            elif split.kind == "given":
-                entry.side[:] = splits.given(entry.source.fields["split"], entry.source.name)
-        if any(entry.side[0] == VALIDATION for entry in entries):
-            return
-        free = [entry for entry in entries if entry.side[0] == TRAIN]
-        _draw_whole(free, seed, split, pattern)
-
-
-def _draw_whole(entries: list[_Entry], seed: int, split: Split, pattern: Pattern) -> None:
-    """Draw sides for whole recordings. Copies of one file go together."""
-    originals = {entry.windows.digest: entry for entry in reversed(entries)}
-    names = [entry.source.name for entry in originals.values()]
-    if _RECEIVER in pattern.fields and not split.stratified:
-        # Several receivers hear one performance, so each must draw the same side for it.
-        names = [pattern.without(_RECEIVER, name) for name in names]
-    labels = [entry.label for entry in originals.values()]
-    drawn = splits.draw(names, labels, seed, split, testing=split.kind == "recording")
-    sides = dict(zip(originals, drawn, strict=True))
-    for entry in entries:
-        entry.side[:] = sides[entry.windows.digest]
-
-
-def _unscore_copies(entries: list[_Entry], findings: Findings) -> None:
-    """A copy of a file that the model has seen, under any name or client, is no test of it."""
-    seen: dict[str, _Entry] = {}
-    for side in range(TEST + 1):
-        whole = [entry for entry in entries if (entry.side == side).all()]
-        for entry in whole:
-            if original := seen.get(entry.windows.digest):
-                entry.side[:] = splits.LEFT_OUT
-                findings.skipped[entry.source.name] = (
-                    f"it is a copy of {original.source.name}, which is in another split"
-                )
-        seen = {entry.windows.digest: entry for entry in whole} | seen
-
-
-def _samples(entries: list[_Entry], classes: dict[str, str]) -> ClientData:
+def _samples(entries: list[Entry], classes: dict[str, str]) -> ClientData:
     """Gather each split straight from the recordings, so that no window is copied twice."""
     data = {}
     for code, split in enumerate(SPLITS):

@@ -31,10 +31,11 @@ class Traffic:
     @staticmethod
     def of(recording: Recording, max_gap: float) -> "Traffic":
         """Measure a recording."""
-        steps = np.diff(recording.times)
+        times = recording.times if recording.own_times is None else recording.own_times
+        steps = np.diff(times)
         short = steps[steps <= max_gap]
         return Traffic(
-            packets=len(recording.times),
+            packets=len(times),
             seconds=float(steps.sum()),
             rate=float(len(short) / short.sum()) if short.any() else 0.0,
             gaps=len(steps) - len(short),

@@ -15,14 +15,37 @@ MOST_VALUES = 1 << 30  # in one recording's windows
 
 def cut_windows(recording: Recording, signal: Signal) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """Interpolate, smooth, cut and describe each stretch between gaps. No window spans a gap."""
+    parts = stretches(recording.times, signal.max_gap, recording.breaks)
+    windows, spans, _ = _cut(recording, parts, signal, "between gaps (see signal.max_gap)")
+    return windows, spans, _faults(recording, signal)
+
+
+def cut_labelled(
+    recording: Recording, signal: Signal
+) -> tuple[np.ndarray, np.ndarray, list[str], np.ndarray]:
+    """The same within each run of one label, and each window's label. None spans two labels."""
+    labels = recording.labels
+    assert labels is not None
+    changes = (np.flatnonzero(labels[1:] != labels[:-1]) + 1).tolist()
+    parts = stretches(recording.times, signal.max_gap, [*recording.breaks, *changes])
+    if not (parts := [part for part in parts if labels[part.start]]):
+        raise UnreadableError("none of its readings has a label")
+    within = "with one label and no gap (see signal.max_gap)"
+    windows, spans, firsts = _cut(recording, parts, signal, within)
+    return windows, spans, _faults(recording, signal), labels[firsts]
+
+
+def _cut(
+    recording: Recording, parts: list[slice], signal: Signal, within: str
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The windows, their spans, and the first reading of each one's part."""
     times, values, rate = recording.times, _channels(recording.values, signal), signal.rate
     length, step = signal.length, round((signal.step or signal.window) * rate)
     smoothing = max(1, round(signal.rolling_mean * rate))
-    parts = stretches(times, signal.max_gap)
     seconds = [times[part][-1] - times[part][0] for part in parts]
     usable = [p for p, s in zip(parts, seconds, strict=True) if s * rate + 1 + 1e-6 >= length]
     if not usable:
-        between = " between gaps (see signal.max_gap)" if len(parts) > 1 else ""
+        between = f" {within}" if len(parts) > 1 else ""
         raise UnreadableError(
             f"it lasts {max(seconds):.1f} s{between}, less than signal.window ({signal.window:g} s)"
         )
@@ -40,10 +63,15 @@ def cut_windows(recording: Recording, signal: Signal) -> tuple[np.ndarray, np.nd
         windows.append(describe(even, starts, signal))
         reach = np.stack([np.maximum(starts - smoothing + 1, 0), starts + length], axis=1)
         spans.append(reach + round((times[part][0] - times[0]) * rate))
+    firsts = np.repeat([part.start for part in usable], list(map(len, windows)))
+    return np.ascontiguousarray(np.concatenate(windows), np.float32), np.concatenate(spans), firsts
+
+
+def _faults(recording: Recording, signal: Signal) -> list[str]:
     faults = list(recording.faults)
-    if len(parts) > 1:
-        faults.append(f"no window spans its gaps of over {signal.max_gap:g} s ({len(parts) - 1})")
-    return np.ascontiguousarray(np.concatenate(windows), np.float32), np.concatenate(spans), faults
+    if gaps := (np.diff(recording.times) > signal.max_gap).sum():
+        faults.append(f"no window spans its gaps of over {signal.max_gap:g} s ({gaps})")
+    return faults
 
 
 def _channels(values: np.ndarray, signal: Signal) -> np.ndarray:

@@ -1,21 +1,23 @@
 """The settings that turn files into each client's samples."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from covey.experiment.blockage_settings import Blockage, Detector
 from covey.experiment.image_settings import Images
 from covey.experiment.section import BadKey, Only, Section
-from covey.experiment.sensor_settings import Sensors
-from covey.experiment.signal_settings import Signal
+from covey.experiment.sensor_settings import Name, Sensor, TimeUnit
+from covey.experiment.signal_settings import FOR_WEARABLES, Signal
 from covey.experiment.table_settings import Columns, Forecast, Range, Series, plain_name
 from covey.experiment.values import Count, Positive, Share, Texts
 
 _CAPTURES = ("intel5300", "picoscenes", "esp32", "nexmon", "atheros")
-_WEARABLES = ("hapt", "uci-har", "realworld", "mhealth", "sensors")
+_DATA_SETS = ("hapt", "uci-har", "realworld", "mhealth")
+_WEARABLES = (*_DATA_SETS, "sensors")
 _CAMERAS = ("boxes", "frames")
 _RECORDINGS = Only("format", *_CAPTURES, *_WEARABLES, "amplitudes", "custom")
 _PATTERNED = Only("format", *_RECORDINGS.values, *_CAMERAS, "table", "images")
@@ -23,7 +25,8 @@ _CACHED = Only("format", *_RECORDINGS.values, "images", "frames")
 _RELABELLED = Only("format", *_RECORDINGS.values, "images")
 _TABLES = Only("format", "table")
 _AMPLITUDES = Only("format", "amplitudes")
-_Name = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
+_SENSORS = Only("format", "sensors")
+_TIMED = Only("format", "amplitudes", "sensors")
 _Address = Annotated[str, AfterValidator(lambda text: text.lower().replace("-", ":"))]
 _MAC = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}")
 
@@ -56,15 +59,21 @@ class Data(Section):
     client: Annotated[Texts | None, _PATTERNED] = None
     cache: Annotated[bool, _CACHED] = True
     only: Annotated[dict[str, Texts] | None, _PATTERNED] = None
-    classes: Annotated[dict[str, _Name] | None, _RELABELLED] = None
+    classes: Annotated[dict[str, Name] | None, _RELABELLED] = None
     """Each old label's class. `*` stands for every label that is not named."""
     labels: Annotated[Path | None, _RECORDINGS] = None
     """A table of labelled time intervals. A relative path starts at `path`."""
     transmitter: Annotated[_Address | None, Only("format", *_CAPTURES)] = None
-    time: Annotated[_Name | None, _AMPLITUDES] = None
-    time_unit: Annotated[Literal["s", "ms", "us", "ns"] | None, _AMPLITUDES] = None
-    rate: Annotated[Positive | None, _AMPLITUDES] = None
-    header: Annotated[bool, _AMPLITUDES] = True
+    sensors: Annotated[list[Sensor] | None, Only("format", "hapt", "realworld", "sensors")] = None
+    channels: Annotated[Texts | None, Only("format", "mhealth", "sensors")] = None
+    label: Annotated[Name | None, _SENSORS] = None
+    """The column that holds each reading's label."""
+    align: Annotated[Literal["time", "start"] | None, _SENSORS] = None
+    transitions: Annotated[bool, Only("format", "hapt")] = False
+    time: Annotated[Name | None, _TIMED] = None
+    time_unit: Annotated[TimeUnit | None, _TIMED] = None
+    rate: Annotated[Positive | None, _TIMED] = None
+    header: Annotated[bool, _TIMED] = True
     ignore: Annotated[Texts | None, _AMPLITUDES] = None
     sheet: Annotated[Texts | None, _PATTERNED] = None
     rename: Annotated[dict[str, str] | None, _PATTERNED] = None
@@ -77,9 +86,28 @@ class Data(Section):
         """Whether the files are raw recordings, as against ready samples or tables."""
         return _RECORDINGS.holds(self.format)
 
+    @property
+    def wearable(self) -> bool:
+        """Whether the recordings come from sensors that are worn."""
+        return self.format in _WEARABLES
+
+    @model_validator(mode="after")
+    def _sensors_fit(self) -> Self:
+        names = [sensor.name.casefold() for sensor in self.sensors or ()]
+        for key, listed in (("sensors", names), ("channels", self.channels or [])):
+            if getattr(self, key) == [] or len(set(listed)) < len(listed):
+                raise BadKey(key, "must name at least one, and each only once.")
+        if self.format in _DATA_SETS:
+            for key in ("pattern", "labels"):
+                if getattr(self, key):
+                    raise BadKey(key, f"has no effect: format {self.format!r} has its own layout.")
+            if not all(sensor.only_named for sensor in self.sensors or ()):
+                raise BadKey("sensors", "takes only names unless format is 'sensors'.")
+        return self
+
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        if self.recordings and not self.pattern:
+        if self.recordings and not self.pattern and self.format not in _DATA_SETS:
             raise BadKey("pattern", 'is needed, such as "{room}/{label}/{person}_{trial}.dat".')
         if self.format == "custom" and not self.reader:
             raise BadKey("reader", 'is needed, such as "readers.py:read".')
@@ -87,9 +115,9 @@ class Data(Section):
             raise BadKey("time", "(a column of times) or data.rate (in Hz) is needed, not both.")
         if self.transmitter is not None and not _MAC.fullmatch(self.transmitter):
             raise BadKey("transmitter", 'must be a MAC address, such as "b8:27:eb:03:e1:9f".')
-        if self.time_unit and not self.time:
+        if self.time_unit and not (self.time or any(it.time for it in self.sensors or ())):
             raise BadKey("time_unit", "has no effect without data.time.")
-        if self.recordings and self.format != "amplitudes" and not self.labels:
+        if self.recordings and not _TIMED.holds(self.format) and not self.labels:
             for key in ("sheet", "rename", "encoding", "decimal"):
                 if getattr(self, key):
                     raise BadKey(key, "has no effect without a table, such as data.labels.")
@@ -165,13 +193,21 @@ class DataSettings(Section):
     columns: Columns | None = None
     series: Series | None = None
     forecast: Forecast | None = None
-    sensors: Sensors | None = None
     images: Images | None = None
     blockage: Blockage | None = None
     detector: Detector | None = None
     scaling: Scaling = Scaling()
     split: Split = Split()
     partition: Partition = Partition()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _defaults_for_wearables(cls, table: Any) -> Any:
+        data = table.get("data") if isinstance(table, Mapping) else None
+        if not (isinstance(data, Mapping) and data.get("format") in _WEARABLES):
+            return table
+        signal = table.get("signal") or {}
+        return {**table, "signal": {**FOR_WEARABLES, **signal} if type(signal) is dict else signal}
 
     @model_validator(mode="after")
     def _signal_needs_recordings(self) -> Self:
@@ -182,7 +218,6 @@ class DataSettings(Section):
     @model_validator(mode="after")
     def _tables_fit_the_format(self) -> Self:
         needs = {
-            "sensors": _WEARABLES,
             "images": ("images",),
             "blockage": _CAMERAS,
             "detector": ("frames",),

@@ -11,6 +11,8 @@ from covey.experiment.values import Count, NonNegative, Positive, Texts
 FEATURES = ("motion", "burst", "amplitude", "statistics", "differences")
 OF_ANY_CHANNELS = {"motion": 153, "burst": 70}
 """The features whose number does not depend on the antennas."""
+FOR_WEARABLES = {"rate": 50.0, "max_gap": 0.25, "window": 2.56, "features": "amplitude"}
+"""The defaults that differ when the sensors are worn."""
 MOST_LDA_INPUTS = 2048  # each client sends a square matrix of this side: 34 MB
 
 

@@ -1,5 +1,5 @@
 """A network for wearables."""
 
-from typing import Any
+from covey.models.conv1d import conv1d
 
-BUILT_IN: dict[str, Any] = {}
+BUILT_IN = {"inertial": (conv1d, {"hidden": [32, 48, 64], "dropout": 0.3})}

@@ -1,13 +1,15 @@
 """Put unevenly timed readings on an even clock."""
 
+from collections.abc import Iterable
 from itertools import pairwise
 
 import numpy as np
 
 
-def stretches(times: np.ndarray, max_gap: float) -> list[slice]:
-    """Cut readings wherever nothing arrived for more than `max_gap` seconds."""
-    cuts = [0, *(np.flatnonzero(np.diff(times) > max_gap) + 1).tolist(), len(times)]
+def stretches(times: np.ndarray, max_gap: float, breaks: Iterable[int] = ()) -> list[slice]:
+    """Cut readings wherever nothing arrived for more than `max_gap` seconds, and at `breaks`."""
+    gaps = np.flatnonzero(np.diff(times) > max_gap) + 1
+    cuts = sorted({0, *gaps.tolist(), *breaks, len(times)})
     return [slice(start, stop) for start, stop in pairwise(cuts)]
 
 
@@ -18,6 +20,11 @@ def interpolate(times: np.ndarray, values: np.ndarray, rate: float) -> np.ndarra
     [0.0, 0.5, 1.0, 4.0]
     """
     clock = times[0] + np.arange(int((times[-1] - times[0]) * rate + 1e-6) + 1) / rate
+    return sample(times, values, clock)
+
+
+def sample(times: np.ndarray, values: np.ndarray, clock: np.ndarray) -> np.ndarray:
+    """The values at other times, on the straight line between the two nearest readings."""
     position = np.interp(clock, times, np.arange(len(times)))
     before = position.astype(int)
     after = np.minimum(before + 1, len(times) - 1)

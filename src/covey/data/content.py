@@ -1,0 +1,21 @@
+"""A recording's bytes."""
+
+from pathlib import Path
+
+from covey.errors import UnreadableError
+
+LARGEST_FILE = 2 << 30
+
+
+def read_content(path: Path) -> bytes:
+    """The whole file, or `UnreadableError` with the reason."""
+    try:
+        if not path.is_file():
+            raise UnreadableError("there is no such file")
+        if (size := path.stat().st_size) > LARGEST_FILE:
+            raise UnreadableError(f"it is over {LARGEST_FILE >> 30} GB; cut it into shorter files")
+        if not size:
+            raise UnreadableError("it is empty")
+        return path.read_bytes()
+    except OSError as error:
+        raise UnreadableError(f"it cannot be opened: {error.strerror}") from None
