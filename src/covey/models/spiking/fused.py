@@ -6,58 +6,66 @@ sees them. `torch.library.custom_op` would be shorter, but its first call import
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch.autograd.function import once_differentiable
 
-Pair = tuple[torch.Tensor, torch.Tensor]
+
+def fire(
+    currents: torch.Tensor, thresholds: torch.Tensor, beta: float, gamma: float
+) -> torch.Tensor:
+    """Spikes for currents of `[time, batch, ...]`, in whichever order needs no copy."""
+    time_first = currents.is_contiguous()
+    sequences = currents[None] if time_first else currents.transpose(0, 1)
+    each = thresholds.expand(sequences.shape[2:]).flatten()
+    spikes = _Fire.apply(sequences.flatten(2).contiguous(), each, beta, gamma).view_as(sequences)
+    return spikes.squeeze(0) if time_first else spikes.transpose(0, 1)
 
 
-def _forward(currents: torch.Tensor, thresholds: torch.Tensor, beta: float, gamma: float) -> Pair:
-    from covey.models.spiking import kernels
-
-    spikes, slopes = currents.new_empty(currents.shape), currents.new_empty(currents.shape)
-    kernels.forward(*_arrays(currents, thresholds), beta, gamma, *_arrays(spikes, slopes))
-    return spikes, slopes
-
-
-def _backward(
-    gradient: torch.Tensor, spikes: torch.Tensor, slopes: torch.Tensor, beta: float
-) -> Pair:
-    from covey.models.spiking import kernels
-
-    found = spikes.new_empty(spikes.shape), spikes.new_zeros(spikes.shape[1])
-    kernels.backward(*_arrays(gradient, spikes, slopes), beta, *_arrays(*found))
-    return found
-
-
-def _arrays(*tensors: torch.Tensor) -> list[Any]:
-    return [tensor.detach().contiguous().numpy() for tensor in tensors]
-
-
-_LIBRARY = torch.library.Library("covey", "FRAGMENT")
-_LIBRARY.define(
-    "lif(Tensor currents, Tensor thresholds, float beta, float gamma) -> (Tensor, Tensor)"
-)
-_LIBRARY.define(
-    "lif_backward(Tensor gradient, Tensor spikes, Tensor slopes, float beta) -> (Tensor, Tensor)"
-)
-_LIBRARY.impl("lif", _forward, "CPU")
-_LIBRARY.impl("lif_backward", _backward, "CPU")
-
-
-class Fused(torch.autograd.Function):
-    """Spikes from currents of `[time, neurons]` and a threshold for each neuron."""
-
+class _Fire(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, currents: torch.Tensor, thresholds: torch.Tensor, beta: float, gamma: float
     ) -> torch.Tensor:
-        spikes, slopes = torch.ops.covey.lif(currents, thresholds, beta, gamma)
-        ctx.save_for_backward(spikes, slopes)
-        ctx.beta = beta
-        return spikes
+        ctx.save_for_backward(currents, thresholds)
+        ctx.settings = beta, gamma
+        return torch.ops.covey.lif(currents, thresholds, beta)
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, gradient: torch.Tensor) -> Any:
-        return *torch.ops.covey.lif_backward(gradient, *ctx.saved_tensors, ctx.beta), None, None
+    def backward(ctx: Any, above: torch.Tensor) -> Any:
+        return *torch.ops.covey.lif_backward(above, *ctx.saved_tensors, *ctx.settings), None, None
+
+
+def _forward(currents: torch.Tensor, thresholds: torch.Tensor, beta: float) -> torch.Tensor:
+    from covey.models.spiking import kernels
+
+    inputs = _arrays(currents, thresholds)
+    spikes = np.empty_like(inputs[0])  # NumPy asks for huge pages, which are quicker to first touch
+    kernels.forward(*inputs, beta, spikes)
+    return torch.from_numpy(spikes)
+
+
+def _backward(
+    above: torch.Tensor, currents: torch.Tensor, thresholds: torch.Tensor, beta: float, gamma: float
+) -> tuple[torch.Tensor, torch.Tensor]:
+    from covey.models.spiking import kernels
+
+    inputs = _arrays(above, currents, thresholds)
+    of_currents, of_thresholds = np.empty_like(inputs[1]), np.zeros_like(inputs[2])
+    kernels.backward(*inputs, beta, gamma, of_currents, of_thresholds)
+    return torch.from_numpy(of_currents), torch.from_numpy(of_thresholds)
+
+
+def _arrays(*tensors: torch.Tensor) -> list[np.ndarray]:
+    return [tensor.detach().contiguous().numpy() for tensor in tensors]
+
+
+_LIBRARY = torch.library.Library("covey", "FRAGMENT")
+_LIBRARY.define("lif(Tensor currents, Tensor thresholds, float beta) -> Tensor")
+_LIBRARY.define(
+    "lif_backward(Tensor above, Tensor currents, Tensor thresholds, float beta, float gamma)"
+    " -> (Tensor, Tensor)"
+)
+_LIBRARY.impl("lif", _forward, "CPU")
+_LIBRARY.impl("lif_backward", _backward, "CPU")

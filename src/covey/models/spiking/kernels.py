@@ -1,6 +1,7 @@
 """The LIF recurrence on a CPU, compiled. Importing this loads Numba.
 
-Arrays are `[time, neurons]`. Time is the outer loop, so that the inner one vectorises.
+Arrays are `[sequences, time, neurons]`, so the innermost loops vectorise. Memory traffic sets the
+speed, so the backward pass works the potentials out again, in place of reading stored ones.
 """
 
 import numba
@@ -10,44 +11,55 @@ _compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
 
 
 @_compiled
-def forward(
-    currents: np.ndarray,
-    thresholds: np.ndarray,
-    beta: float,
-    gamma: float,
-    spikes: np.ndarray,
-    slopes: np.ndarray,
-) -> None:
-    """Fill in each step's spikes, and the surrogate's slope at its potential."""
+def forward(currents: np.ndarray, thresholds: np.ndarray, beta: float, spikes: np.ndarray) -> None:
+    """Fill in each step's spikes."""
     number = currents.dtype.type  # a bare constant would widen float32 to float64
-    zero, one, leak, height = number(0), number(1), number(beta), number(gamma)
-    kept = np.zeros_like(thresholds)
-    for t in range(len(currents)):
-        for i in range(len(thresholds)):
-            potential = kept[i] + currents[t, i]
-            excess = potential - thresholds[i]
-            # The second term is 0, or NaN: a network that has diverged must not look silent.
-            spikes[t, i] = (one if excess >= zero else zero) + (excess - excess)
-            slopes[t, i] = height * max(zero, one - abs(excess) / thresholds[i])
-            kept[i] = zero if excess >= zero else leak * potential
+    for sequence in range(len(currents)):
+        kept = np.zeros_like(thresholds)
+        for t in range(currents.shape[1]):
+            row = spikes[sequence, t]
+            _step(kept, currents[sequence, t], thresholds, number(beta), row)
+            for i in range(len(row)):
+                # The second term is 0, or NaN: a network that has diverged must not look silent.
+                row[i] = number(row[i] >= 0) + (row[i] - row[i])
 
 
 @_compiled
 def backward(
-    of_spikes: np.ndarray,
-    spikes: np.ndarray,
-    slopes: np.ndarray,
+    above: np.ndarray,
+    currents: np.ndarray,
+    thresholds: np.ndarray,
     beta: float,
+    gamma: float,
     of_currents: np.ndarray,
     of_thresholds: np.ndarray,
 ) -> None:
-    """Fill in the gradients of the currents, and add those of the thresholds."""
-    number = spikes.dtype.type
-    one, leak = number(1), number(beta)
-    later = np.zeros_like(of_thresholds)
-    for t in range(len(spikes) - 1, -1, -1):
-        for i in range(len(later)):
-            direct = of_spikes[t, i] * slopes[t, i]
-            later[i] = direct + leak * (one - spikes[t, i]) * later[i]
-            of_currents[t, i] = later[i]
-            of_thresholds[i] -= direct
+    """From the gradients of the spikes, fill in those of the currents and add the thresholds'."""
+    number = currents.dtype.type
+    zero, leak, height = number(0), number(beta), number(gamma)
+    fall, fired = height / thresholds, np.empty(currents.shape[1:], np.bool_)
+    for sequence in range(len(currents)):
+        own, kept = of_currents[sequence], np.zeros_like(thresholds)
+        for t in range(len(own)):
+            row, given, flags = own[t], above[sequence, t], fired[t]
+            _step(kept, currents[sequence, t], thresholds, leak, row)
+            for i in range(len(row)):
+                flags[i] = row[i] >= 0
+                row[i] = given[i] * max(zero, height - fall[i] * abs(row[i]))
+                of_thresholds[i] -= row[i]
+        for t in range(len(own) - 2, -1, -1):
+            row, later, flags = own[t], own[t + 1], fired[t]
+            for i in range(len(row)):
+                row[i] += (zero if flags[i] else leak) * later[i]
+
+
+@_compiled
+def _step(
+    kept: np.ndarray, current: np.ndarray, thresholds: np.ndarray, beta: float, excess: np.ndarray
+) -> None:
+    """Fill in how far each potential is above its threshold, and what the next step keeps."""
+    zero = kept.dtype.type(0)
+    for i in range(len(kept)):
+        potential = kept[i] + current[i]
+        excess[i] = over = potential - thresholds[i]
+        kept[i] = zero if over >= 0 else beta * potential

@@ -4,9 +4,10 @@ import math
 
 import torch
 from torch import nn
+from torch._higher_order_ops.scan import scan
 
 from covey.errors import CoveyError
-from covey.models.spiking.fused import Fused
+from covey.models.spiking import fused
 
 
 class LIF(nn.Module):
@@ -59,12 +60,8 @@ class LIF(nn.Module):
         self._check(x)
         currents = x.movedim(self.time_dim, 0)
         thresholds = self.threshold.to(x.dtype).reshape(-1, *[1] * (x.ndim - 3))
-        if _kernel_takes(x):
-            each = thresholds.expand(currents.shape[1:]).flatten()
-            spikes = Fused.apply(currents.flatten(1), each, self.beta, self.gamma).view_as(currents)
-        else:
-            spikes = _in_torch(currents, thresholds, self.beta, self.gamma)
-        return spikes.movedim(0, self.time_dim)
+        fire = fused.fire if _kernel_takes(x) else _in_torch
+        return fire(currents, thresholds, self.beta, self.gamma).movedim(0, self.time_dim)
 
     def extra_repr(self) -> str:
         """The settings, for `print(model)`."""
@@ -72,7 +69,8 @@ class LIF(nn.Module):
         return f"{neurons}, beta={self.beta}, gamma={self.gamma}, time_dim={self.time_dim}"
 
     def _check(self, x: torch.Tensor) -> None:
-        if x.ndim < 3 or not -x.ndim <= self.time_dim < x.ndim or not x.is_floating_point():
+        has_steps = -x.ndim <= self.time_dim < x.ndim and x.shape[self.time_dim] > 0
+        if not (x.ndim >= 3 and has_steps and x.is_floating_point()):
             raise CoveyError(
                 f"LIF takes whole sequences of floats, with axes for the batch, the neurons and "
                 f"time (time_dim = {self.time_dim}), not {x.dtype} of {tuple(x.shape)}."
@@ -100,10 +98,21 @@ def _in_torch(
     currents: torch.Tensor, thresholds: torch.Tensor, beta: float, gamma: float
 ) -> torch.Tensor:
     """What the kernel does. Only the potentials need a loop."""
-    kept, potentials = torch.zeros_like(currents[0]), []
-    for current in currents.unbind():
-        potentials.append(potential := kept + current)
-        kept = torch.where(potential >= thresholds, 0, beta * potential)
-    excess = torch.stack(potentials) - thresholds
+
+    def step(kept: torch.Tensor, current: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        potential = kept + current
+        return torch.where(potential >= thresholds, 0, beta * potential), potential
+
+    currents = currents.contiguous()
+    kept = torch.zeros_like(currents[0])
+    if torch.compiler.is_exporting():  # one ONNX Scan, however many steps there are
+        potentials = scan(step, kept, currents)[1]
+    else:
+        each = []
+        for current in currents.unbind():
+            kept, potential = step(kept, current)
+            each.append(potential)
+        potentials = torch.stack(each)
+    excess = potentials - thresholds
     slopes = gamma * (1 - excess.abs() / thresholds).clamp(min=0).detach()
     return (excess >= 0).to(excess.dtype) + slopes * (excess - excess.detach())
