@@ -12,4 +12,5 @@ READERS: dict[str, Callable[..., Recording]] = {
     "nexmon": nexmon.read,
     "atheros": atheros.read,
 }
-"""By `data.format`. Each also takes `transmitter`, the address whose packets to use."""
+"""By `data.format`. Each also takes `transmitter`, the address whose packets to use, and
+`tuning`, if the bytes are one part of a stream."""

@@ -10,8 +10,8 @@ import struct
 import numpy as np
 
 from covey.data.readers import records
-from covey.data.readers.clock import unwrap
 from covey.data.readers.packets import Packets, frame_transmitters, magnitudes
+from covey.data.readers.tuning import Tuning
 from covey.data.recording import Recording
 from covey.errors import UnreadableError
 
@@ -44,7 +44,7 @@ def recognises(content: bytes) -> bool:
     return _opening(content) is not None
 
 
-def read(content: bytes, transmitter: str | None = None) -> Recording:
+def read(content: bytes, transmitter: str | None = None, tuning: Tuning | None = None) -> Recording:
     """Return amplitudes as the card reports them."""
     if not (opening := _opening(content)):
         raise UnreadableError(f"it is not {_KIND} capture")
@@ -59,7 +59,8 @@ def read(content: bytes, transmitter: str | None = None) -> Recording:
     spare = stated - payload_length(subcarriers, pairs)  # the card pads to whole words
     sound = np.isin(subcarriers, SUBCARRIERS) & (pairs > 0) & (spare >= 0) & (spare < 4)
 
-    packets = Packets(unwrap(headers["ticks"]), faults)
+    tuning = tuning or Tuning()
+    packets = Packets(tuning.unwrap(headers["ticks"]), faults, tuning)
     packets.keep((sound & (headers["error"] == 0))[packets.rows], "without sound CSI")
     senders = frame_transmitters(content, csi + stated, headers["frame_length"])
     packets.keep_transmitter(senders, transmitter)
@@ -67,6 +68,11 @@ def read(content: bytes, transmitter: str | None = None) -> Recording:
     packets.keep_usual("that use other antennas or another channel", *setup)
     one = packets.rows[0]
     return packets.recording(amplitudes(content, csi[packets.rows], subcarriers[one], pairs[one]))
+
+
+def measure(content: bytes, position: int) -> int:
+    """The length of a record in either byte order, or 0. It looks at a `HEADER`."""
+    return _measure(content, position, "<") or _measure(content, position, ">")
 
 
 def payload_length(subcarriers: np.ndarray | int, pairs: np.ndarray | int) -> np.ndarray | int:

@@ -12,6 +12,7 @@ import numpy as np
 
 from covey.data.readers.clock import unwrap
 from covey.data.readers.packets import Packets, magnitudes
+from covey.data.readers.tuning import Tuning
 from covey.data.recording import Recording
 from covey.errors import UnreadableError
 
@@ -55,13 +56,18 @@ def recognises(content: bytes) -> bool:
     return _START.search(content, 0, 1 << 16) is not None
 
 
-def read(content: bytes, transmitter: str | None = None) -> Recording:
+def read(content: bytes, transmitter: str | None = None, tuning: Tuning | None = None) -> Recording:
     """Return amplitudes as the board reports them, as those of one antenna pair."""
     columns, values, faults = _rows(content)
-    micros, restarts = _clock(content, columns["local_timestamp"], columns["position"])
+    tuning, ticks = tuning or Tuning(), columns["local_timestamp"]
+    micros, restarts = (
+        (tuning.unwrap(ticks), np.zeros(0, int))
+        if tuning.live
+        else _clock(content, ticks, columns["position"])
+    )
     if len(restarts):
         faults.append(f"the board restarted ({len(restarts)}), for a time that is not known")
-    packets = Packets(micros, faults)
+    packets = Packets(micros, faults, tuning)
     packets.keep_transmitter(columns["mac"], transmitter)
     setup = (columns[key] for key in (*_SETUP, "count") if key in columns)
     packets.keep_usual("that use another channel or kind of frame", *setup)
@@ -73,13 +79,20 @@ def read(content: bytes, transmitter: str | None = None) -> Recording:
         centre = _LEGACY // 4 * bool(columns["secondary_channel"][packets.rows[0]])
         amplitudes = amplitudes[:, (centre + _SUBCARRIERS) % (_LEGACY // 2)]
     else:  # the newer chips have many layouts, and write their null subcarriers as zeros
-        if "first_word" in columns and columns["first_word"][packets.rows].any():
+        spoilt = "first_word" in columns and columns["first_word"][packets.rows].any()
+        if tuning.settle("first word", spoilt):
             amplitudes = amplitudes[:, 2:]
-        amplitudes = amplitudes[:, amplitudes.any(axis=0)]
+        amplitudes = amplitudes[:, tuning.settle("subcarriers", amplitudes.any(axis=0))]
     recording = packets.recording(amplitudes[:, None])
     if not len(restarts):
         return recording
     return replace(recording, timed_until=float(micros[restarts[0] - 1] - micros[0]) / 1e6)
+
+
+def header(content: bytes) -> bytes:
+    """The line that names the columns, if there is one."""
+    found = _HEADER.search(content)
+    return found[0] + b"\n" if found else b""
 
 
 def _rows(content: bytes) -> tuple[dict[str, np.ndarray], list[bytes], list[str]]:
@@ -120,8 +133,8 @@ def _cells(text: bytes) -> list[bytes]:
 
 def _names(content: bytes, count: int) -> list[str]:
     """The names of a row's fields: the header's, or else those of the firmware with as many."""
-    if header := _HEADER.search(content):
-        names = [cell.decode().lower() for cell in _cells(header[1])][:count]
+    if found := _HEADER.search(content):
+        names = [cell.decode().lower() for cell in _cells(found[1])][:count]
         if len(names) == count and set(names) >= _NEEDED:
             return names
     for firmware in _FIRMWARES:

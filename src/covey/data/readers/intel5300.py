@@ -6,11 +6,13 @@ for every antenna pair. See Halperin et al., "Tool Release: Gathering 802.11n Tr
 State Information".
 """
 
+import struct
+
 import numpy as np
 
 from covey.data.readers import records
-from covey.data.readers.clock import unwrap
 from covey.data.readers.packets import UNKNOWN, Packets, frame_transmitters
+from covey.data.readers.tuning import Tuning
 from covey.data.recording import Recording
 
 SUBCARRIERS = 30
@@ -33,7 +35,9 @@ HEADER = np.dtype(
 _KIND = "an Intel 5300"
 _FRAME_CODE = 0xC1  # a record with the 802.11 frame, which the tool logs if it is asked to
 _OPENING = np.dtype([("length", ">u2"), ("code", "u1")])
+LEAST = _OPENING.itemsize + HEADER.itemsize
 _LONGEST_RECORD = 4096  # the logger's buffer
+_SIZES = struct.Struct("<8xBB6xH")  # of HEADER: receivers, transmitters, length
 _WIDE = 0x800  # the flag for 40 MHz in `rate`
 _UNMEASURED_NOISE, _USUAL_NOISE = -127, -92  # dBm
 _SPLIT_POWER = {1: 1.0, 2: 2.0, 3: 10**0.45}  # the card takes a third to be 4.5 dB
@@ -62,7 +66,7 @@ def recognises(content: bytes) -> bool:
     return False
 
 
-def read(content: bytes, transmitter: str | None = None) -> Recording:
+def read(content: bytes, transmitter: str | None = None, tuning: Tuning | None = None) -> Recording:
     """Return amplitudes in units of the noise, with the antennas in their physical order."""
     chain, faults = records.walk(
         content, 0, _OPENING.itemsize, lambda at: _measure(content, at), _KIND
@@ -74,7 +78,8 @@ def read(content: bytes, transmitter: str | None = None) -> Recording:
     if not (sound := _sound(headers, openings["length"][csi])).all():
         raise records.damaged(chain[csi[sound.argmin()]])
 
-    packets = Packets(unwrap(headers["ticks"]), faults)
+    tuning = tuning or Tuning()
+    packets = Packets(tuning.unwrap(headers["ticks"]), faults, tuning)
     packets.keep_transmitter(_transmitters(content, openings, bodies, csi), transmitter)
     antennas = antenna_sets(headers["antennas"], headers["receivers"])
     setup = antennas, headers["receivers"], headers["transmitters"]
@@ -86,6 +91,21 @@ def read(content: bytes, transmitter: str | None = None) -> Recording:
     power = powers(content, starts, headers["antennas"], receivers, receivers * transmitters)
     power *= _power_scale(headers, power.sum(axis=(1, 2)), power.shape[1])[:, None, None]
     return packets.recording(np.sqrt(power * _SPLIT_POWER[transmitters]))
+
+
+def measure(content: bytes, position: int) -> int:
+    """The length of a frame's record or of sound CSI, or 0. It looks at `LEAST` bytes."""
+    length, code = _measure(content, position), content[position + 2]
+    if code != CSI_CODE:
+        return length * (code == _FRAME_CODE)
+    receivers, transmitters, stated = _SIZES.unpack_from(content, position + _OPENING.itemsize)
+    sound = 0 < receivers <= 3 and 0 < transmitters <= 3 and length >= LEAST + stated
+    return length * (sound and stated == payload_length(receivers * transmitters))
+
+
+def unfinished(content: bytes, starts: list[int]) -> int:
+    """How many of the last records belong to a packet that is still to come."""
+    return int(content[starts[-1] + 2] == _FRAME_CODE)
 
 
 def antenna_sets(selections: np.ndarray, receivers: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ import numpy as np
 
 from covey.data.readers import records
 from covey.data.readers.packets import Packets, as_addresses, commonest, magnitudes
+from covey.data.readers.tuning import Tuning
 from covey.data.recording import Recording
 from covey.errors import UnreadableError
 
@@ -42,7 +43,8 @@ _PCAPS = {
     b"\x4d\x3c\xb2\xa1": ("<", 1000),
     b"\xa1\xb2\x3c\x4d": (">", 1000),
 }
-_FILE_HEADER, _RECORD_HEADER, _LONGEST_FRAME = 24, 16, 1 << 18
+FILE_HEADER, RECORD_HEADER, _LONGEST_FRAME = 24, 16, 1 << 18
+_MOST_DATAGRAMS = 16  # of one packet: four cores by four streams
 _LINK_HEADERS = {1: 14, 113: 16, 276: 20}  # Ethernet, and tcpdump's two forms of `-i any`
 # The bits of a packed float's mantissas and exponent, or None for two 16-bit integers.
 _CHIPS = {
@@ -58,20 +60,19 @@ _OVERWRITTEN = BAND // 2 + np.array([1, 2])  # some firmware writes over the fir
 
 def recognises(content: bytes) -> bool:
     """Whether this is a pcap file."""
-    return content[:4] in _PCAPS and len(content) >= _FILE_HEADER
+    return content[:4] in _PCAPS and len(content) >= FILE_HEADER
 
 
-def read(content: bytes, transmitter: str | None = None) -> Recording:
+def read(content: bytes, transmitter: str | None = None, tuning: Tuning | None = None) -> Recording:
     """Return the amplitudes of the data subcarriers that the frames occupy, in rising frequency."""
     starts, headers, micros, faults = _datagrams(content)
-    senders = as_addresses(headers["transmitter"])
-    # Some routers write this field in the other byte order.
-    links = headers["link"][:, 0] | headers["link"][:, 1]
-    packet = _packet_numbers(senders, headers["sequence"], headers["length"], links)
+    senders, links = as_addresses(headers["transmitter"]), _links(headers)
+    packet = _packet_numbers(headers)
     first = np.flatnonzero(np.diff(packet, prepend=-1))
     link_sets = np.bitwise_or.reduceat(np.int64(1) << (links & 63), first)
 
-    packets = Packets(micros[first], faults)
+    tuning = tuning or Tuning()
+    packets = Packets(micros[first], faults, tuning)
     packets.keep_transmitter(senders[first], transmitter)
     setup = (headers[key][first] for key in ("length", "channel", "chip"))
     packets.keep_usual("that use another channel or bandwidth", *setup)
@@ -85,11 +86,31 @@ def read(content: bytes, transmitter: str | None = None) -> Recording:
 
     levels = np.median(bands, axis=3).max(axis=1)
     surely, maybe = _occupied(levels, _EMPTY), _occupied(levels, _FAINT)
-    usual = surely[commonest(*surely.T)][0]
+    usual = tuning.settle("bands", surely[commonest(*surely.T)][0])
     alike = (surely == usual).all(axis=1) | (maybe == usual).all(axis=1)
     packets.keep(alike, "that fill another part of the channel")
     chosen = bands[alike][:, :, usual]
     return packets.recording(chosen.reshape(*chosen.shape[:2], -1))
+
+
+def measure(content: bytes, position: int) -> int:
+    """The length of a record of this pcap file, or 0. It looks at `RECORD_HEADER` bytes."""
+    order, ticks = _PCAPS[content[:4]]
+    _, fraction, stored, sent = struct.unpack_from(order + "4I", content, position)
+    sound = 0 < stored <= sent <= _LONGEST_FRAME and fraction < 1_000_000 * ticks
+    return int(RECORD_HEADER + stored) if sound else 0
+
+
+def unfinished(content: bytes, starts: list[int]) -> int:
+    """How many of the last records belong to the last packet, which may have more datagrams."""
+    tail = starts[-_MOST_DATAGRAMS:]
+    whole = [content[at : at + measure(content, at)] for at in tail]
+    try:
+        places, headers, _, _ = _datagrams(content[:FILE_HEADER] + b"".join(whole))
+    except UnreadableError:
+        return 0
+    ends = FILE_HEADER + np.cumsum([len(record) for record in whole])
+    return int((ends > places[_packet_numbers(headers).argmax()]).sum())
 
 
 def _datagrams(content: bytes) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str]]:
@@ -97,20 +118,15 @@ def _datagrams(content: bytes) -> tuple[np.ndarray, np.ndarray, np.ndarray, list
     if not recognises(content):
         raise UnreadableError(f"it is not {_KIND} capture")
     order, ticks = _PCAPS[content[:4]]
-    record = struct.Struct(order + "4I")
-
-    def measure(position: int) -> int:
-        _, fraction, stored, sent = record.unpack_from(content, position)
-        sound = 0 < stored <= sent <= _LONGEST_FRAME and fraction < 1_000_000 * ticks
-        return int(_RECORD_HEADER + stored) if sound else 0
-
-    starts, faults = records.walk(content, _FILE_HEADER, _RECORD_HEADER, measure, _KIND)
-    stamps = records.take(content, starts, _RECORD_HEADER).view(order + "u4").astype(np.int64)
+    starts, faults = records.walk(
+        content, FILE_HEADER, RECORD_HEADER, lambda at: measure(content, at), _KIND
+    )
+    stamps = records.take(content, starts, RECORD_HEADER).view(order + "u4").astype(np.int64)
     link = _LINK_HEADERS.get(struct.unpack_from(order + "I", content, 20)[0] & 0xFFFF)
     none = UnreadableError("it is a pcap file without a whole Nexmon CSI packet")
     if link is None or not (long := stamps[:, 2] >= link + HEADER.itemsize).any():
         raise none
-    starts, stamps = starts[long] + _RECORD_HEADER + link, stamps[long]
+    starts, stamps = starts[long] + RECORD_HEADER + link, stamps[long]
     headers = records.fields(content, starts, HEADER)
     csi = (headers["ip"][:, 9] == _UDP) & (headers["magic"] == _MAGIC)
     # The datagram's own length counts, since some frames carry four more bytes after it.
@@ -125,13 +141,17 @@ def _datagrams(content: bytes) -> tuple[np.ndarray, np.ndarray, np.ndarray, list
     return starts[whole], headers[whole], micros[whole], faults
 
 
-def _packet_numbers(
-    senders: np.ndarray, sequences: np.ndarray, lengths: np.ndarray, links: np.ndarray
-) -> np.ndarray:
+def _links(headers: np.ndarray) -> np.ndarray:
+    """Each datagram's core and stream. Some routers write this field in the other byte order."""
+    return np.asarray(headers["link"][:, 0] | headers["link"][:, 1])
+
+
+def _packet_numbers(headers: np.ndarray) -> np.ndarray:
     """Which packet each datagram belongs to. A sequence number may be stuck, or sent again."""
     numbers, number, current, seen = [], -1, None, set[int]()
-    packets = zip(senders.tolist(), sequences.tolist(), lengths.tolist(), strict=True)
-    for packet, link in zip(packets, (links & 63).tolist(), strict=True):
+    marks = as_addresses(headers["transmitter"]), headers["sequence"], headers["length"]
+    packets = zip(*(mark.tolist() for mark in marks), strict=True)
+    for packet, link in zip(packets, (_links(headers) & 63).tolist(), strict=True):
         if packet != current or link in seen:
             number, current, seen = number + 1, packet, set()
         seen.add(link)

@@ -6,6 +6,7 @@ import numpy as np
 
 from covey.data.readers.clock import in_order
 from covey.data.readers.records import take
+from covey.data.readers.tuning import Tuning
 from covey.data.recording import Recording
 from covey.errors import UnreadableError, listing
 
@@ -23,9 +24,11 @@ class Packets:
         rows: Their positions among all the file's packets.
     """
 
-    def __init__(self, micros: np.ndarray, faults: Sequence[str]) -> None:
-        self.rows = in_order(micros)
-        self._seconds = (micros - micros[self.rows[0]]) / 1e6
+    def __init__(self, micros: np.ndarray, faults: Sequence[str], tuning: Tuning) -> None:
+        self.rows = np.arange(len(micros)) if tuning.live else in_order(micros)
+        if tuning.origin is None:
+            tuning.origin = int(micros[self.rows[0]])
+        self._tuning, self._seconds = tuning, (micros - tuning.origin) / 1e6
         self._faults = list(faults)
         self._transmitters: dict[str, int] = {}
         self._transmitter: str | None = None
@@ -42,7 +45,10 @@ class Packets:
 
     def keep_usual(self, others: str, *traits: np.ndarray) -> None:
         """Go on with the commonest combination of traits, each given for all the file's packets."""
-        self.keep(commonest(*(trait[self.rows] for trait in traits)), others)
+        own = [trait[self.rows] for trait in traits]
+        one = commonest(*own).argmax()
+        usual = self._tuning.settle(others, [trait[one] for trait in own])
+        self.keep(np.all([a == b for a, b in zip(own, usual, strict=False)], axis=0), others)
 
     def keep_transmitter(self, addresses: np.ndarray, wanted: str | None) -> None:
         """Go on with the wanted transmitter, or else the commonest. Each has its own channel."""
@@ -56,8 +62,9 @@ class Packets:
             int(found[at]).to_bytes(6).hex(":"): int(counts[at])
             for at in np.argsort(-counts, kind="stable")
         }
-        self._transmitter = chosen = wanted or next(iter(self._transmitters))
-        if chosen not in self._transmitters:
+        chosen = wanted or self._tuning.transmitter or next(iter(self._transmitters))
+        self._transmitter = self._tuning.transmitter = chosen
+        if wanted and wanted not in self._transmitters:
             heard = listing(self._transmitters, 3)
             raise UnreadableError(f"it has no packet from data.transmitter, only from {heard}")
         self.keep(own == int(chosen.replace(":", ""), 16), f"that are not from {chosen}")

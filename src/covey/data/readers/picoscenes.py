@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 
 from covey.data.readers import atheros, intel5300, records
-from covey.data.readers.clock import unwrap
 from covey.data.readers.packets import Packets, frame_transmitters, magnitudes
+from covey.data.readers.tuning import Tuning
 from covey.data.recording import Recording
 from covey.errors import UnreadableError
 
@@ -22,6 +22,7 @@ IWL5300, QCA9300, USRP, AX200, AX210 = 0x5300, 0x9300, 0x1234, 0x2000, 0x2100
 _KIND = "a PicoScenes"
 _MAGIC = 0x20150315
 _FRAME = struct.Struct("<IIHB")  # length, magic, version, segments
+LEAST = _FRAME.size
 # By version: the bytes before the segments, and those between them and the 802.11 frame.
 _MARGINS = {1: (_FRAME.size, 0), 2: (_FRAME.size + 2, 4)}
 _SEGMENT = struct.Struct("<IB")  # length, length of the name
@@ -69,19 +70,15 @@ def recognises(content: bytes) -> bool:
     return int.from_bytes(content[4:8], "little") == _MAGIC
 
 
-def read(content: bytes, transmitter: str | None = None) -> Recording:
+def read(content: bytes, transmitter: str | None = None, tuning: Tuning | None = None) -> Recording:
     """Return amplitudes as the device reports them."""
-
-    def measure(position: int) -> int:
-        length, magic, _, _ = _FRAME.unpack_from(content, position)
-        return int(4 + length) if magic == _MAGIC and 4 + length >= _FRAME.size else 0
-
-    starts, faults = records.walk(content, 0, _FRAME.size, measure, _KIND)
+    starts, faults = records.walk(content, 0, LEAST, lambda at: measure(content, at), _KIND)
     if not (rows := [row for start in starts.tolist() if (row := _frame(content, start))]):
         raise records.no_packets(_KIND)
     frames = _Frames(*np.array(rows, np.int64).T)
 
-    packets = Packets(unwrap(frames.ticks), faults)
+    tuning = tuning or Tuning()
+    packets = Packets(tuning.unwrap(frames.ticks), faults, tuning)
     senders = frame_transmitters(content, frames.body, frames.end - frames.body)
     packets.keep_transmitter(senders, transmitter)
     channel = frames.device, frames.kind, frames.bandwidth, frames.carrier, frames.subcarriers
@@ -92,6 +89,12 @@ def read(content: bytes, transmitter: str | None = None) -> Recording:
     packets.keep_usual("that use other antennas", frames.receivers, frames.length, antennas)
     frames = _Frames(*(column[packets.rows] for column in frames))
     return packets.recording(_DEVICES[int(frames.device[0])](content, frames))
+
+
+def measure(content: bytes, position: int) -> int:
+    """The length of a frame, or 0. It looks at `LEAST` bytes."""
+    length, magic, _, _ = _FRAME.unpack_from(content, position)
+    return int(4 + length) if magic == _MAGIC and 4 + length >= _FRAME.size else 0
 
 
 def _frame(content: bytes, start: int) -> tuple[int, ...] | None:
