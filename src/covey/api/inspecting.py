@@ -28,7 +28,8 @@ class Inspection:
         """Describe loaded data."""
         clients = {name: holding(name, data) for name, data in loaded.clients.items()}
         classes = agree(clients).classes
-        return Inspection(loaded.experiment, clients, classes, loaded.findings, loaded.split)
+        findings = loaded.named or loaded.findings
+        return Inspection(loaded.experiment, clients, classes, findings, loaded.split)
 
 
 def inspect(

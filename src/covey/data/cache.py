@@ -1,27 +1,34 @@
 """Keep prepared arrays on disk, under a key made of their file's content and the settings."""
 
 import os
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import IO
+from uuid import uuid4
 
 import numpy as np
 import safetensors.numpy
 from platformdirs import user_cache_path
 from xxhash import xxh3_128_digest, xxh3_128_hexdigest
 
-from covey.files import write_atomically
+from covey.files import PARTIAL, write_atomically
 
 LARGEST = 10 << 30
 _CHECKSUM = 16
+_ALL_CODE = ("data/**/*.py", "signal/*.py")
 
 
 class Cache:
     """A store that may forget: a missing, damaged or unwritable entry only costs time."""
 
-    def __init__(self, settings: str) -> None:
-        self._folder = Path(os.environ.get("COVEY_CACHE") or user_cache_path("covey")) / "prepared"
-        self._prefix = f"{_code_digest()} {np.__version__} {settings}"
+    def __init__(
+        self, settings: str, folder: str = "prepared", code: tuple[str, ...] = _ALL_CODE
+    ) -> None:
+        self._folder = Path(os.environ.get("COVEY_CACHE") or user_cache_path("covey")) / folder
+        self._prefix = f"{_code_digest(code)} {np.__version__} {settings}"
         self._grew = False
 
     def get(self, digest: str) -> dict[str, np.ndarray] | None:
@@ -42,8 +49,28 @@ class Cache:
             write_atomically(self._path(digest), xxh3_128_digest(body) + body, durable=False)
             self._grew = True
 
-    def trim(self) -> None:
-        """Forget the least recently used entries beyond `LARGEST` bytes."""
+    def file(self, digest: str) -> Path:
+        """Where the entry lies that is too large to read whole, if `filling` has made it."""
+        return self._path(digest).with_suffix(".bin")
+
+    @contextmanager
+    def filling(self, digest: str) -> Iterator[IO[bytes]]:
+        """Write that entry piece by piece. It appears only once whole. Raises `OSError`."""
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        partial = self._folder / f".{uuid4().hex}{PARTIAL}"
+        try:
+            with partial.open("wb") as file:
+                yield file
+            partial.replace(self.file(digest))
+            self._grew = True
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def trim(self, spare: float = 0) -> None:
+        """Forget the least recently used entries beyond `LARGEST` bytes.
+
+        Those used in the last `spare` seconds stay.
+        """
         if not self._grew:
             return
         with suppress(OSError):
@@ -51,7 +78,7 @@ class Cache:
             total = 0
             for stat, path in sorted(entries, key=lambda entry: -entry[0].st_mtime):
                 total += stat.st_size
-                if total > LARGEST:
+                if total > LARGEST and not (spare and time.time() - stat.st_mtime < spare):
                     path.unlink()
 
     def _path(self, digest: str) -> Path:
@@ -59,8 +86,8 @@ class Cache:
 
 
 @cache
-def _code_digest() -> str:
+def _code_digest(patterns: tuple[str, ...]) -> str:
     """Changes whenever the code that prepares data does, so no entry outlives its meaning."""
     package = Path(__file__).parents[1]
-    files = sorted([*package.glob("data/**/*.py"), *package.glob("signal/*.py")])
+    files = sorted(file for pattern in patterns for file in package.glob(pattern))
     return xxh3_128_hexdigest(b"".join(file.read_bytes() for file in files))

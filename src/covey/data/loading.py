@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from covey.data import arrays, recordings, splits
+from covey.data.labels import check_classes
 from covey.data.partitions import partition
 from covey.data.samples import ClientData, Findings, Samples, holding
 from covey.data.sources import source
@@ -25,6 +26,8 @@ class Loaded:
     """How the test set was chosen, in a sentence or two."""
     diagnose: Callable[[Any], dict[str, Any]] | None = None
     """Given the final `Network`, figures for the report that only a simulation can work out."""
+    named: Findings | None = None
+    """Where `findings` withholds the files' names, the findings with them."""
 
 
 def load_clients(
@@ -57,6 +60,8 @@ def load_clients(
         experiment, clients = own.read_clients(
             _with_validation(own.resolve(experiment)), findings, threads
         )
+        if experiment.data.classes and not some_classes:
+            check_classes(experiment.data.classes, findings.fields["label"])
     elif folder and experiment.data.recordings:
         experiment = _with_validation(recordings.resolve(experiment))
         clients = recordings.read_clients(experiment, folder, findings, threads, some_classes)
@@ -72,7 +77,7 @@ def load_clients(
         experiment, clients = _split_arrays(experiment, whole)
     _check_splits(experiment, clients)
     if experiment.partition.kind != "field":
-        clients = partition(clients, experiment.partition, experiment.seed)
+        clients = partition(clients, experiment.partition, experiment.seed, bool(experiment.images))
     clients = {name: clients[name] for name in sorted(clients, key=natural)}
     diagnose = None
     if experiment.forecast:
@@ -80,7 +85,12 @@ def load_clients(
 
         # A copy, since the fleet empties the mapping as it hands clients to its workers.
         diagnose = partial(diagnostics.diagnose, experiment, dict(clients))
-    return Loaded(experiment, clients, findings, _describe_split(experiment, clients), diagnose)
+    split = _describe_split(experiment, clients)
+    if experiment.images and not experiment.images.report_names:
+        from covey.data.images.describing import without_names
+
+        return Loaded(experiment, clients, without_names(findings), split, named=findings)
+    return Loaded(experiment, clients, findings, split, diagnose)
 
 
 def _with_validation(experiment: Experiment) -> Experiment:

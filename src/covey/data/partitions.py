@@ -9,10 +9,13 @@ from covey.randomness import generator
 from covey.statistics.holdings import SPLITS
 
 
-def partition(clients: dict[str, ClientData], how: Partition, seed: int) -> dict[str, ClientData]:
+def partition(
+    clients: dict[str, ClientData], how: Partition, seed: int, across_splits: bool = False
+) -> dict[str, ClientData]:
     """Pool each split and deal it out again. Recordings stay whole, and in their split.
 
-    Every split is dealt in the same proportions, so a client is tested on data like its own.
+    Every split is dealt in the same proportions, so a client is tested on data like its own. With
+    `across_splits`, a recording's number means the same in every split, and stays with one client.
     """
     pooled = {
         split: join(parts)
@@ -30,11 +33,15 @@ def partition(clients: dict[str, ClientData], how: Partition, seed: int) -> dict
     shares = _shares(how, len(classes), generator(seed, "shares"))
     names = [f"client-{number + 1}" for number in range(how.clients)]
     dealt: dict[str, ClientData] = {name: {} for name in names}
+    homes: dict[int, int] = {}
     for split, samples in pooled.items():
         random = generator(seed, "deal", split)
         owner = _deal(np.searchsorted(classes, strata[split]), shares, random)
         if split == "train":
             _top_up(owner, how, least, random)
+        if across_splits and samples.recording is not None:
+            dealt_to = zip(np.unique(samples.recording).tolist(), owner.tolist(), strict=True)
+            owner = np.array([homes.setdefault(*pair) for pair in dealt_to])
         for number, rows in enumerate(_rows_of(owner[samples.units()[1]], how.clients)):
             if len(rows):
                 dealt[names[number]][split] = samples.select(rows)

@@ -179,6 +179,12 @@ class Findings:
     fields: dict[str, list[str]] = field(default_factory=dict)
     """The values of each field that a holdout can name."""
     notes: list[str] = field(default_factory=list)
-    """How tables were understood, in sentences."""
+    """How tables or images were understood, in sentences."""
     traffic: dict[str, Traffic] = field(default_factory=dict)
     """How the packets of each recording arrived."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """Images that are not scored, since the model has met them or their patient."""
+    examples: dict[str, list[str]] = field(default_factory=dict)
+    """Images of each class that the user asked to see, as PNG files in base 64."""
+    named: bool = True
+    """Whether files go by their names, and not by numbers."""

@@ -1,5 +1,6 @@
 """Set test and validation data aside, each client for itself."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -15,9 +16,10 @@ LEFT_OUT = -1
 
 _SPELLINGS = {
     **dict.fromkeys(("train", "training"), TRAIN),
-    **dict.fromkeys(("val", "valid", "validation", "dev"), VALIDATION),
+    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), VALIDATION),
     **dict.fromkeys(("test", "testing"), TEST),
 }
+_PADDING = re.compile(r"^seg[-_ ]|[-_ ]?(set|data|dataset|images|imgs|split|labels)$")
 
 
 def draw(
@@ -114,8 +116,13 @@ def _advice(value: str, known: list[str]) -> str:
     return f"It has {listing(known)}." if any(map(str.isdigit, value)) else suggestion(value, known)
 
 
+def named(spelling: str) -> int | None:
+    """The side that a folder such as `Training`, `val` or `test_set` stands for, if any."""
+    return _SPELLINGS.get(_PADDING.sub("", spelling.strip().lower()))
+
+
 def given(spelling: str, name: str) -> int:
-    """The side that a folder such as `Training` or `val` stands for."""
-    if spelling.lower() not in _SPELLINGS:
+    """The same, for a value that must be one."""
+    if (side := named(spelling)) is None:
         raise CoveyError(f"{name}: {spelling!r} is not a split. {suggestion(spelling, _SPELLINGS)}")
-    return _SPELLINGS[spelling.lower()]
+    return side

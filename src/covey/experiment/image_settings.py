@@ -1,8 +1,8 @@
 """The settings for reading images."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from covey.experiment.section import Section
 
@@ -14,9 +14,27 @@ class Images(Section):
 
     size: _Side | tuple[_Side, _Side] = 64
     colour: Literal["grey", "rgb"] = "rgb"
+    window: Literal["auto", "stretch"] | tuple[float, float] = "auto"
+    """The values that become black and white, in a DICOM file or an image of over 8 bits."""
+    copies: Literal["similar", "exact", "keep"] = "similar"
+    patients: Literal["shared", "by-site", "none"] = "shared"
+    report_names: bool = False
+    report_examples: Annotated[int, Field(ge=0, le=12)] = 0
 
     @property
     def shape(self) -> tuple[int, int, int]:
         """One sample's channels, height and width."""
         height, width = (self.size, self.size) if isinstance(self.size, int) else self.size
         return 1 if self.colour == "grey" else 3, height, width
+
+    @field_validator("colour", mode="before")
+    @classmethod
+    def _either_spelling(cls, colour: Any) -> Any:
+        return "grey" if colour == "gray" else colour
+
+    @field_validator("window")
+    @classmethod
+    def _rising(cls, window: Any) -> Any:
+        if isinstance(window, tuple) and window[0] >= window[1]:
+            raise ValueError("it must be [low, high], with low below high")
+        return window

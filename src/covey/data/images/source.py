@@ -1,47 +1,126 @@
-"""Clients from a folder of images."""
+"""Clients from a set of images. Predicting imports only the decoder."""
 
+from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from covey.data import arrays, splits
-from covey.data.patterns import Pattern, find
-from covey.data.samples import TEST, TRAIN, ClientData, Findings, Inputs, Samples, by_split
+from covey.data import splits
+from covey.data.images import describing
+from covey.data.images.catalogue import LABEL, SITE
+from covey.data.images.decoding import decode
+from covey.data.images.describing import describe_split
+from covey.data.labels import as_classes
+from covey.data.patterns import Source, check_spelling, choose
+from covey.data.samples import ClientData, Findings, Inputs, Samples, by_split
+from covey.errors import CoveyError, listing, suggestion
+from covey.experiment.data_settings import Partition
 from covey.experiment.image_settings import Images
 from covey.experiment.schema import Experiment
+
+__all__ = ["describe_split", "read_clients", "read_unlabelled", "resolve"]
+
+MOST_ENCODED = 1 << 24
+"""Pixel values, in all, that are kept ready as floats. A larger set is encoded by the batch."""
+
+_CLIENT_FIELDS = ("client", SITE, "hospital")
 
 
 def resolve(experiment: Experiment) -> Experiment:
     """Fill in the settings that need no look at the files."""
-    return experiment.model_copy(update={"images": experiment.images or Images()})
+    settings = experiment.images or Images()
+    if experiment.split.kind == "time":
+        raise CoveyError("split.kind 'time' needs a time order, which images lack.")
+    if experiment.privacy and (settings.report_names or settings.report_examples):
+        raise CoveyError(
+            "Under privacy the report says nothing of the files. Remove images.report_names and "
+            "images.report_examples."
+        )
+    experiment = experiment.model_copy(update={"images": settings})
+    return experiment.fill("split", validation=0.0 if experiment.split.kind == "none" else 0.1)
+
+
+def read_unlabelled(experiment: Experiment, path: Path) -> Inputs:
+    """One image, as a batch of one."""
+    return {"x": decode(path, experiment.images or Images()).pixels[None].copy()}
 
 
 def read_clients(
     experiment: Experiment, findings: Findings, threads: int
 ) -> tuple[Experiment, dict[str, ClientData]]:
     """Each client's samples by split, and the experiment with every data setting resolved."""
-    folder = Path(experiment.data.path or "")
-    given = any(path.name.lower() in ("train", "training") for path in folder.iterdir())
-    sources = find(folder, Pattern("{split}/" * given + "{label}/*"), findings)
-    x = np.concatenate([read_unlabelled(experiment, it.path)["x"] for it in sources])
-    side = np.array([splits.given(it.fields.get("split", "train"), it.name) for it in sources])
-    side[side != TEST] = TRAIN
-    seen = {row.tobytes() for row in x[side == TRAIN]}
-    side[(side == TEST) & np.array([row.tobytes() in seen for row in x])] = splits.LEFT_OUT
-    data = by_split(Samples({"x": x}, np.array([it.fields["label"] for it in sources])), side)
-    experiment = experiment.fill("split", kind="given" if given else "recording")
-    return experiment, {"all": arrays.split_client("all", data, experiment.split, experiment.seed)}
+    from covey.data.images import finding, patients, sides, store
+
+    data, settings = experiment.data, experiment.images or Images()
+    catalogue = finding.find(data, findings)
+    findings.notes.append(catalogue.layout)
+    labels = sorted({source.fields[LABEL] for source in catalogue.sources})
+    keys = _client_fields(experiment, catalogue.sources)
+    catalogue = replace(catalogue, sources=choose(catalogue.sources, data.only or {}, findings))
+    images = store.decode_all(catalogue, settings, data.cache, threads)
+    findings.skipped |= images.faults
+    if not (sources := images.sources):
+        counts = (f"{why} ({n:,})" for why, n in Counter(findings.skipped.values()).items())
+        raise CoveyError(f"data.path: no image of {data.path} can be used: {listing(counts, 3)}.")
+    findings.fields = splits.values([source.fields for source in sources]) | {LABEL: labels}
+
+    experiment, owners = _owners(experiment, sources, keys, findings)
+    ids, origins = patients.identify(sources, images.patients)
+    if settings.patients == "none":
+        ids, origins = [""] * len(ids), []
+    elif settings.patients == "by-site":
+        ids = [
+            it and f"{it} at {source.fields.get(SITE, owner)}"
+            for it, source, owner in zip(ids, sources, owners, strict=True)
+        ]
+    findings.notes.append(describing.patients_note(ids, origins))
+    experiment, kin = (
+        sides.resolve_kind(experiment, images),
+        sides.Kinship.of(images, ids, settings),
+    )
+    side = sides.assign(experiment, images, kin, owners, findings)
+
+    y = as_classes(np.array([source.fields[LABEL] for source in sources]), data.classes or {})
+    small = len(y) * int(np.prod(settings.shape)) <= MOST_ENCODED
+    x = images.pixels.fetch(np.arange(len(y))) if small else images.pixels
+    whole = Samples(x, y, kin.patients if origins else None)
+    if settings.report_examples:
+        findings.examples = describing.examples(whole, settings.report_examples, experiment.seed)
+    clients = {
+        name: by_split(whole, np.where(owners == name, side, splits.LEFT_OUT))
+        for name in np.unique(owners).tolist()
+    }
+    return experiment, {name: own for name, own in clients.items() if own}
 
 
-def describe_split(experiment: Experiment) -> str | None:
-    """How the test set was chosen, where the general wording does not fit."""
-    return None
+def _client_fields(experiment: Experiment, sources: list[Source]) -> list[str]:
+    """The fields that name a client, once those that the settings name are known to exist."""
+    if not sources:
+        raise CoveyError("data.path holds no image whose fields are clear. Check data.pattern.")
+    data, fields = experiment.data, sources[0].fields
+    for setting in ("client", "only"):
+        for key in getattr(data, setting) or ():
+            if key not in fields:
+                raise CoveyError(
+                    f"data.{setting}: the images have no field {key!r}. {suggestion(key, fields)} "
+                    "data.pattern can name more."
+                )
+    keys = [key for key in _CLIENT_FIELDS if key in fields][:1]
+    keys = keys if data.client is None else data.client
+    check_spelling(sources, [*keys, *(data.only or ())])
+    return keys
 
 
-def read_unlabelled(experiment: Experiment, path: Path) -> Inputs:
-    """One image, as a batch of one."""
-    channels, height, width = (experiment.images or Images()).shape
-    with Image.open(path) as image:
-        small = image.convert("L" if channels == 1 else "RGB").resize((width, height))
-    return {"x": np.atleast_3d(small).transpose(2, 0, 1)[None]}
+def _owners(
+    experiment: Experiment, sources: list[Source], keys: list[str], findings: Findings
+) -> tuple[Experiment, np.ndarray]:
+    """Each image's client. Real sites take the place of simulated ones."""
+    owners = np.array(["/".join(it.fields[key] for key in keys) or "all" for it in sources])
+    if experiment.partition.kind != "field" and (sites := len(np.unique(owners))) > 1:
+        experiment = experiment.model_copy(update={"partition": Partition()})
+        findings.notes.append(
+            f"The data names {sites:,} sites, so they are the clients. To pool them and simulate "
+            "clients by [partition], set data.client = []."
+        )
+    return experiment, owners

@@ -1,0 +1,56 @@
+"""What a data set says about its images, before any is opened."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from covey.data.images.decoding import Decoded, decode
+from covey.data.patterns import Source
+from covey.errors import CoveyError, UnreadableError
+from covey.experiment.image_settings import Images
+
+LABEL, SITE, PATIENT, SPLIT = "label", "site", "patient", "split"
+MOST_IMAGES = 1_000_000
+
+_CHUNK = 64
+
+Reader = Callable[[list[Source], Images, int], Iterator[Decoded | str]]
+"""Yields each source's image in turn, or the reason why it cannot be used."""
+
+
+def read_files(sources: list[Source], settings: Images, threads: int) -> Iterator[Decoded | str]:
+    """The reader of image files. Pillow's decoders run in parallel on threads."""
+
+    def attempt(source: Source) -> Decoded | str:
+        try:
+            return decode(source.path, settings)
+        except UnreadableError as error:
+            return str(error)
+
+    def chunk(start: int) -> list[Decoded | str]:
+        return [attempt(source) for source in sources[start : start + _CHUNK]]
+
+    starts, ahead = range(0, len(sources), _CHUNK), 2 * threads
+    with ThreadPoolExecutor(threads) as pool:
+        for first in range(0, len(starts), ahead):  # so that the set is never all in memory
+            for done in pool.map(chunk, starts[first : first + ahead]):
+                yield from done
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """The images of a data set. All have the same fields, and one that is not known is empty.
+
+    Attributes:
+        layout: How the data was understood, in a sentence that names no file.
+    """
+
+    sources: list[Source]
+    layout: str
+    read: Reader = read_files
+
+
+def check_count(images: int) -> None:
+    """Refuse a set past the limit."""
+    if images > MOST_IMAGES:
+        raise CoveyError(f"data.path holds over {MOST_IMAGES:,} images, the limit. Use a part.")

@@ -1,0 +1,59 @@
+"""A DICOM file as a viewer shows it. Importing this imports pydicom."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from covey.data.images.levels import Range, as_bytes, check_pixels
+from covey.errors import CoveyError, UnreadableError
+from covey.experiment.image_settings import Images
+
+try:
+    import pydicom
+    from pydicom import pixels
+except ImportError:
+    raise CoveyError("DICOM files need pydicom: pip install 'covey[dicom]'.") from None
+
+
+def read_dicom(path: Path, settings: Images) -> tuple[Image.Image, str]:
+    """The picture, in 8 bits, and its patient's id."""
+    file = pydicom.dcmread(path, force=True)
+    if "Rows" not in file:
+        raise UnreadableError("it is not a DICOM image")
+    if int(file.get("NumberOfFrames") or 1) > 1:
+        raise UnreadableError("it has several frames; save the one to use as a file of its own")
+    check_pixels(file.Columns, file.Rows)
+    if "TransferSyntaxUID" not in file.file_meta:  # the standard's default, in bare old files
+        file.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
+    if not pixels.get_decoder(file.file_meta.TransferSyntaxUID).is_available:
+        raise UnreadableError("its compression needs a decoder; pip install python-gdcm")
+    return Image.fromarray(_shown(file, settings)), str(file.get("PatientID") or "")
+
+
+def _shown(file: Any, settings: Images) -> np.ndarray:
+    stored, kind = file.pixel_array, file.PhotometricInterpretation
+    if kind == "PALETTE COLOR":
+        colours = pixels.apply_color_lut(stored, file)[..., :3]
+        return (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
+    if stored.ndim == 3:
+        return (stored >> max(file.BitsStored - 8, 0)).astype(np.uint8)
+    values, stated = pixels.apply_modality_lut(stored, file), _window(file)
+    if not stated and file.get("VOILUTSequence") and settings.window == "auto":
+        values = pixels.apply_voi(values.astype(np.int32), file)
+        stated = 0, 2 ** file.VOILUTSequence[0].LUTDescriptor[2] - 1
+    elif not stated and stored.dtype.kind == "u" and np.array_equal(values, stored):
+        stated = (0, 2**file.BitsStored - 1) if file.BitsStored < 16 else None
+    return as_bytes(values, settings, stated, inverted=kind == "MONOCHROME1")
+
+
+def _window(file: Any) -> Range | None:
+    """The first of the file's windows, by the linear rule of DICOM PS3.3, C.11.2.1.2."""
+    centre, width = file.get("WindowCenter"), file.get("WindowWidth")
+    if centre is None or width is None:
+        return None
+    centre, width = float(np.ravel(centre)[0]), float(np.ravel(width)[0])
+    if width <= 0:
+        return None
+    return centre - width / 2, centre + width / 2 - (width > 1)

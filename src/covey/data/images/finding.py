@@ -1,0 +1,100 @@
+"""Work out what `data.path` holds: folders of classes, a table of files, or MedMNIST arrays."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from covey.data.images import folders, medmnist
+from covey.data.images.catalogue import LABEL, Catalogue, check_count
+from covey.data.images.decoding import is_image
+from covey.data.patterns import Pattern, Source, _plain, is_stray, matching
+from covey.data.samples import Findings
+from covey.errors import CoveyError, listing
+from covey.experiment.data_settings import Data
+from covey.statistics.holdings import natural
+
+_TABLES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet")
+_TABLE_SETTINGS = ("sheet", "rename", "encoding", "decimal")
+_CHOICES = "Name a folder with a folder for each class, a table of files, or a MedMNIST .npz file."
+
+
+def find(data: Data, findings: Findings) -> Catalogue:
+    """List the images. Every other file is noted in `findings`."""
+    assert data.path
+    if not (path := data.path).exists():
+        raise CoveyError(f"data.path: {path} does not exist. {_CHOICES}")
+    if path.is_file() and data.pattern:
+        raise CoveyError(f"data.pattern has no effect on the one file {path.name}. Remove it.")
+    if path.is_file() and path.suffix.lower() != ".npz":
+        if is_image(path):
+            raise CoveyError(f"data.path: {path} is one image. {_CHOICES}")
+        from covey.data.images.table import read_table
+
+        return read_table(path, data, lambda: _images(path.parent, Findings()))
+
+    images = [] if path.is_file() else _images(path, findings)
+    beside = [path / name for name in findings.ignored if "/" not in name and not is_stray(name)]
+    tables = [it for it in beside if it.suffix.lower() in _TABLES and not it.name.startswith("~$")]
+    if tables and not data.pattern:
+        from covey.data.images.table import read_among
+
+        if catalogue := read_among(tables, data, images, findings):
+            return catalogue
+    for key in _TABLE_SETTINGS:
+        if getattr(data, key):
+            raise CoveyError(f"data.{key} has no effect without a table of files. Remove it.")
+    if data.pattern and images:
+        return _by_pattern(images, path, Pattern(data.pattern), findings)
+    if images:
+        return folders.read_tree(images, path, findings)
+    arrays = [path] if path.is_file() else [it for it in beside if it.suffix.lower() == ".npz"]
+    if len(arrays) > 1:
+        names = listing(it.name for it in arrays)
+        raise CoveyError(f"data.path: {path} holds several data sets: {names}. Name one.")
+    if not arrays:
+        raise CoveyError(f"data.path: {path} holds no PNG, JPEG, TIFF or DICOM image. {_CHOICES}")
+    findings.ignored.pop(arrays[0].name, None)
+    return medmnist.read_npz(arrays[0])
+
+
+def _by_pattern(
+    images: list[Source], folder: Path, pattern: Pattern, findings: Findings
+) -> Catalogue:
+    if LABEL not in pattern.fields:
+        raise CoveyError("data.pattern needs a {label} field, which gives each image's class.")
+    sources = matching((image.path for image in images), folder, pattern, findings)
+    return Catalogue(sources, "The images' fields come from data.pattern.")
+
+
+def _images(folder: Path, findings: Findings) -> list[Source]:
+    images = []
+    for name, path, hidden in _walk(folder, "", False, frozenset()):
+        if hidden:
+            findings.ignored[name] = "it is hidden, or the system's own"
+        elif is_image(path):
+            images.append(Source(path, name, {}))
+            check_count(len(images))
+        else:
+            findings.ignored[name] = "it is not an image"
+    return images
+
+
+def _walk(
+    folder: Path, prefix: str, hidden: bool, above: frozenset[Path]
+) -> Iterator[tuple[str, Path, bool]]:
+    """Each file's name, path and whether it is hidden, in a fixed order."""
+    if (real := folder.resolve()) in above:  # a link back up the tree
+        return
+    try:
+        with os.scandir(folder) as scan:
+            entries = sorted(scan, key=lambda entry: natural(entry.name))
+    except OSError as error:
+        if hidden or folder.name == "lost+found":
+            return
+        raise CoveyError(f"data.path: {folder} cannot be listed: {error.strerror}.") from None
+    for entry in entries:
+        name, stray = prefix + _plain(entry.name), hidden or is_stray(entry.name)
+        if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112
+            yield from _walk(folder / entry.name, f"{name}/", stray, above | {real})
+        else:
+            yield name, folder / entry.name, stray

@@ -1,0 +1,140 @@
+"""A table with a row for each image. Importing this imports pandas."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from covey.data import splits
+from covey.data.images.catalogue import LABEL, PATIENT, SITE, SPLIT, Catalogue, check_count
+from covey.data.patterns import Source
+from covey.data.samples import Findings
+from covey.data.tables.files import Table, read_tables
+from covey.data.tables.sources import field_values
+from covey.errors import CoveyError, listing
+from covey.experiment.data_settings import Data
+
+_FILE = "file"
+_OTHER_NAMES = {
+    _FILE: "filename filepath path image imagename imagepath imagefile imageid",
+    LABEL: "class diagnosis finding category target",
+    SITE: "siteid hospital hospitalid centre center clinic institution client",
+    PATIENT: "patientid subject subjectid person personid pid mrn",
+    SPLIT: "",
+}
+
+Images = Callable[[], list[Source]]
+
+
+class _NotAListError(CoveyError):
+    """A table lacks the columns of files and labels."""
+
+
+def read_table(path: Path, data: Data, images: Images) -> Catalogue:
+    """The images that a table lists. `images` gives those of its folder, if they are needed."""
+    return _catalogue({path: _open(path, data)}, data, images)
+
+
+def read_among(
+    paths: list[Path], data: Data, images: list[Source], findings: Findings
+) -> Catalogue | None:
+    """The same, if a folder's own tables list images. `train.csv` and `test.csv` go together."""
+    tables = {}
+    for path in paths:
+        try:
+            tables[path] = _open(path, data)
+        except _NotAListError:
+            continue
+    if not tables:
+        return None
+    if len(tables) > 1 and any(splits.named(path.stem) is None for path in tables):
+        names = listing(path.name for path in tables)
+        raise CoveyError(f"data.path: several tables list images: {names}. Name one.")
+    catalogue = _catalogue(tables, data, lambda: images)
+    listed = {source.path for source in catalogue.sources}
+    for path in tables:
+        del findings.ignored[path.name]
+    findings.ignored |= {it.name: "the table lacks it" for it in images if it.path not in listed}
+    return catalogue
+
+
+def _open(path: Path, data: Data) -> Table:
+    """Other usual names stand in for `file` and `label` only where those are missing."""
+    faults = []
+    for keys in ((), (_FILE,), (LABEL,), (_FILE, LABEL)):
+        others = {other: key for key in keys for other in _OTHER_NAMES[key].split()}
+        settings = data.model_copy(update={"rename": others | (data.rename or {})})
+        try:
+            table, *more = read_tables(path, path.name, settings, (_FILE, LABEL))
+        except CoveyError as error:
+            if "has no column" not in str(error) and not str(error).endswith("is empty."):
+                raise
+            faults.append(str(error))
+            continue
+        if more:
+            raise CoveyError(f"data.sheet must name one sheet of {path.name}.")
+        return table
+    raise _NotAListError(faults[0])
+
+
+def _catalogue(tables: dict[Path, Table], data: Data, images: Images) -> Catalogue:
+    sources: dict[Path, Source] = {}
+    spellings = cache(lambda: _spellings(images()))
+    for path, table in tables.items():
+        check_count(len(sources) + len(table))
+        values = _fields(table, data)
+        if len(tables) > 1:
+            values[SPLIT] = np.full(len(table), path.stem, object)
+        written = field_values(table, [_FILE], {})[_FILE]
+        for row, text in enumerate(written.tolist()):
+            name = text.replace("\\", "/").removeprefix("./")
+            file = path.parent / name
+            if not _is_file(file):
+                found = spellings().get(name.casefold(), [])
+                if len(found) > 1:
+                    why = f"which could be {listing((it.name for it in found), 3)}. Write its path."
+                    raise table.fault(_FILE, written == text, why)
+                file, name = (found[0].path, found[0].name) if found else (file, name)
+            source = Source(file, name, {key: it[row] for key, it in values.items()})
+            if sources.setdefault(file, source).fields != source.fields:
+                why = "which an earlier row lists with other values. Keep one row for each image."
+                raise table.fault(_FILE, np.arange(len(table)) == row, why)
+    keys = list(dict.fromkeys(key for source in sources.values() for key in source.fields))
+    for source in sources.values():
+        source.fields.update({key: "" for key in keys if key not in source.fields})
+    return Catalogue(list(sources.values()), f"A table gives each image's {', '.join(keys)}.")
+
+
+def _fields(table: Table, data: Data) -> dict[str, np.ndarray]:
+    """The columns with a usual meaning, and those that the settings name."""
+    values = field_values(table, [LABEL], {})
+    for key in (SITE, PATIENT, SPLIT):
+        if name := next(filter(table.has, [key, *_OTHER_NAMES[key].split()]), None):
+            blanks = key == PATIENT
+            values[key] = table.text(name) if blanks else field_values(table, [name], {})[name]
+    if SPLIT in values:
+        known = {text for text in set(values[SPLIT]) if splits.named(text) is not None}
+        if (wrong := ~np.isin(values[SPLIT], list(known))).any():
+            raise table.fault(SPLIT, wrong, "but must be train, val or test.")
+    named = [key for key in [*(data.client or ()), *(data.only or ())] if key not in values]
+    return values | field_values(table, named, {})
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:  # a cell too long to be a name
+        return False
+
+
+def _spellings(images: list[Source]) -> dict[str, list[Source]]:
+    """A cell may leave out the folders and the ending, and differ in case."""
+    meanings = defaultdict(list)
+    for image in images:
+        path = PurePosixPath(" ".join(image.name.casefold().split()))
+        tails = {"/".join(path.parts[start:]) for start in range(len(path.parts))}
+        for spelling in tails | {tail.removesuffix(path.suffix) for tail in tails}:
+            meanings[spelling].append(image)
+    return meanings
