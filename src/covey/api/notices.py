@@ -6,12 +6,23 @@ from typing import Any
 from covey.data.samples import Findings
 from covey.errors import listing
 from covey.experiment.schema import Experiment
+from covey.runs import wording
 
 log = logging.getLogger("covey")
 
 
 def mention_files(findings: Findings) -> None:
     """Count and name the files that were not used whole."""
+    if findings.left_out:
+        log.warning("Left out of the scores: %s.", wording.by_reason(findings.left_out))
+    if not findings.named:
+        for note in findings.notes:
+            log.warning("%s", note)
+        if unused := findings.skipped | {f"other {k}": it for k, it in findings.ignored.items()}:
+            log.warning(
+                "Files not used: %s. `covey inspect` names them.", wording.by_reason(unused)
+            )
+        return
     if findings.skipped:
         reasons = (f"{name} ({reason})" for name, reason in findings.skipped.items())
         count = len(findings.skipped)
@@ -52,6 +63,8 @@ def about_privacy(experiment: Experiment, spent: dict[str, Any]) -> list[str]:
         sentences.append(
             "A record is one window. A recording feeds several, so has less protection."
         )
+    if spent["unit"] == "record" and experiment.images:
+        sentences.append("A record is one image. A patient with several has less protection.")
     if spent["unit"] == "record" and experiment.forecast:
         sentences.append(
             "A record is one forecast with its lagged inputs. One reading feeds up to "

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 console = Console(markup=False, highlight=False, emoji=False)
 
-_MOST_CLIENTS, _MOST_IGNORED, _MOST_CAPTURES = 100, 20, 12
+_MOST_CLIENTS, _MOST_IGNORED, _MOST_CAPTURES, _MOST_COLUMNS = 100, 20, 12, 10
 
 
 def say(text: str, style: str | None = None) -> None:
@@ -128,10 +128,12 @@ def show_inspection(found: Inspection) -> None:
     """The clients, the classes and every file that was not used whole."""
     holdings, findings = found.clients, found.findings
     first = next(iter(holdings.values()))
-    noun = "windows" if found.experiment.signal else "samples"
+    images = found.experiment.images
+    noun = "windows" if found.experiment.signal else "images" if images else "samples"
+    units = "Patients" if images else "Recordings"
     sample = listing(first.inputs.values())
     say(f"Files: {findings.files:,}. Clients: {len(holdings):,}. A sample is {sample}.")
-    table = _table(f"Recordings ({noun})" if first.recordings else "Samples", "Client")
+    table = _table(f"{units} ({noun})" if first.recordings else noun.capitalize(), "Client")
     rows = {name: [held] for name, held in list(holdings.items())[:_MOST_CLIENTS]}
     for name, group in [*rows.items(), ("Total", list(holdings.values()))]:
         samples = [sum(held.samples.get(split, 0) for held in group) for split in SPLITS]
@@ -151,11 +153,18 @@ def show_inspection(found: Inspection) -> None:
         for label, *numbers in zip(found.classes, *counts, strict=True):
             table.add_row(_printable(str(label)), *(f"{number:,}" for number in numbers))
         console.print(table)
+        if images and 1 < len(holdings) <= _MOST_CLIENTS and len(found.classes) <= _MOST_COLUMNS:
+            _show_mix(found)
     if findings.traffic and found.experiment.signal:
         _show_traffic(findings.traffic, found.experiment.signal.max_gap)
     for note in findings.notes:
         say(note)
     say(found.split)
+    if findings.left_out:
+        say(f"\nLeft out of the scores: {len(findings.left_out):,}", "bold")
+        for reason, count in Counter(findings.left_out.values()).most_common():
+            names = (name for name, why in findings.left_out.items() if why == reason)
+            say(f"  {count:,} times {reason}, such as {next(names)}")
     for title, files, most in (
         ("Skipped", findings.skipped, None),
         ("Damaged, used in part", findings.damaged, None),
@@ -164,6 +173,17 @@ def show_inspection(found: Inspection) -> None:
         say(f"\n{title}: {len(files):,}", "bold")
         for name, reason in list(files.items())[:most]:
             say(f"  {name}: {reason}")
+
+
+def _show_mix(found: Inspection) -> None:
+    """How unlike each other the clients are."""
+    classes = found.classes or []
+    table = _table("Training images of each class", "Client", ())
+    for label in classes:
+        table.add_column(_printable(str(label)), justify="right", overflow="fold")
+    for name, held in found.clients.items():
+        table.add_row(_printable(name), *(f"{n:,}" for n in class_counts([held], classes, "train")))
+    console.print(table)
 
 
 def _show_traffic(files: dict[str, Traffic], max_gap: float) -> None:

@@ -14,6 +14,8 @@ class Evaluation(Section):
 
     every: Count = 1
     unit: Literal["sample", "recording"] = "sample"
+    clinical: bool | None = None
+    """Whether to score sensitivity, specificity and AUROC. Unless stated, images are."""
     positive: Annotated[str | None, Field(coerce_numbers_to_str=True)] = None
     threshold: Literal["f-beta", "recall"] | float | None = None
     beta: Annotated[float, Field(gt=0, le=100), Only("threshold", "f-beta")] = 1.0

@@ -1,5 +1,6 @@
 """Before round 1: agree on the problem, and fit discriminants, scaling and class weights."""
 
+import re
 from dataclasses import fields, replace
 from math import isqrt
 
@@ -11,12 +12,16 @@ from covey.experiment.schema import Experiment
 from covey.federation.server import Server
 from covey.models.building import UserCode, with_defaults
 from covey.statistics import discriminants, scores, thresholds
-from covey.statistics.holdings import Problem, class_counts
-from covey.statistics.metrics import metric_names
+from covey.statistics.holdings import Label, Problem, class_counts
+from covey.statistics.metrics import is_clinical, metric_names
 from covey.statistics.moments import Moments, Scaler
 from covey.statistics.scores import Tally
 
 _MOST_SCATTER = 1 << 28  # values in all clients' matrices, which the server holds at once
+_HEALTHY = re.compile(
+    r"(?i)normal|healthy|benign|controls?|neg(ative)?|absent|un(infected|affected)"
+    r"|no(n.*|t?[-_ ].*|tumou?r|finding)?"
+)
 
 
 def resolve(experiment: Experiment, problem: Problem, code: UserCode, server: Server) -> Experiment:
@@ -34,6 +39,7 @@ def resolve(experiment: Experiment, problem: Problem, code: UserCode, server: Se
         for_classes | {"training.loss": bool(training.loss)}, bool(code.loss), "with your own loss"
     )
     for_classes["evaluation.unit"] = experiment.evaluation.unit == "recording"
+    for_classes["evaluation.clinical"] = bool(experiment.evaluation.clinical)
     _refuse(for_classes, not classifies, "in regression, which float y means")
     _refuse({"scaling.target": experiment.scaling.target != "none"}, classifies, "on classes")
     binary = len(problem.classes or ()) == 2
@@ -42,6 +48,8 @@ def resolve(experiment: Experiment, problem: Problem, code: UserCode, server: Se
         for key in ("positive", "threshold")
     }
     _refuse(for_two, not binary, "unless there are two classes")
+    if binary and is_clinical(experiment):
+        experiment = experiment.fill("evaluation", positive=_finding(problem.classes or []))
     if experiment.evaluation.chooses_threshold:
         _check_validation(experiment, problem, server)
     if experiment.evaluation.unit == "recording" and problem.target.shape:
@@ -94,6 +102,7 @@ def fit(experiment: Experiment, problem: Problem, server: Server) -> Problem:
     target = Scaler.fit(moments["target"], scaling.target) if "target" in moments else None
     problem = replace(problem, input_scalers=inputs, target_scaler=target)
     names = [str(label) for label in problem.classes or ()]
+    problem = replace(problem, ranked=bool(names) and is_clinical(experiment))
     if positive := experiment.evaluation.positive:
         _check_class(positive, names, "evaluation.positive")
         problem = replace(problem, positive=names.index(positive))
@@ -110,6 +119,16 @@ def fit(experiment: Experiment, problem: Problem, server: Server) -> Problem:
         even = sum(counts) / sum(map(bool, counts))
         problem = replace(problem, class_weights=[even / n if n else 1.0 for n in counts])
     return problem
+
+
+def _finding(classes: list[Label]) -> str:
+    """Of two classes, the one that a test looks for: the later, unless that means health.
+
+    >>> _finding(["COVID", "Normal"]), _finding(["no", "yes"])
+    ('COVID', 'yes')
+    """
+    first, later = (bool(_HEALTHY.fullmatch(str(label))) for label in classes)
+    return str(classes[0 if later and not first else 1])
 
 
 def _check_validation(experiment: Experiment, problem: Problem, server: Server) -> None:

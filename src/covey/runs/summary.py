@@ -6,8 +6,9 @@ from typing import Any
 from covey.experiment.schema import Experiment
 from covey.federation.round import Record
 from covey.federation.stopping import Referee
+from covey.runs import wording
 from covey.runs.folder import FORMAT_VERSION
-from covey.statistics import forecasts, spikes, thresholds
+from covey.statistics import clinical, forecasts, spikes, thresholds
 from covey.statistics.holdings import Problem
 from covey.statistics.scores import Tally, pool, scores
 
@@ -29,7 +30,7 @@ def summarise(
             }
             for split, own in tallies.items()
         }
-    scored = {split: _scored(by_client, problem) for split, by_client in tallies.items()}
+    scored = {split: _scored(own, problem, experiment) for split, own in tallies.items()}
     summary = {
         "format_version": FORMAT_VERSION,
         "status": referee.verdict,
@@ -68,7 +69,9 @@ def _threshold(
     return {"value": value, "positive": problem.classes[problem.positive]}
 
 
-def _scored(by_client: Mapping[str, Tally], problem: Problem) -> dict[str, Any]:
+def _scored(
+    by_client: Mapping[str, Tally], problem: Problem, experiment: Experiment
+) -> dict[str, Any]:
     total = pool(by_client.values())
     scored: dict[str, Any] = {
         "count": _count(total),
@@ -77,6 +80,9 @@ def _scored(by_client: Mapping[str, Tally], problem: Problem) -> dict[str, Any]:
     }
     if "confusion" in total:
         scored["confusion"] = total["confusion"].tolist()
+    if "ranks" in total:
+        intervals = wording.independent(experiment)
+        scored["clinical"] = clinical.describe(total["confusion"], total["ranks"], intervals)
     if activity := spikes.describe(total):
         scored["spikes"] = activity
     if problem.thresholds:

@@ -1,5 +1,6 @@
 """Figures in words, the same on the terminal and in the report."""
 
+from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,9 @@ _METRICS = {
     "macro_f1": "Macro F1",
     "precision": "Precision",
     "recall": "Recall",
+    "sensitivity": "Sensitivity",
+    "specificity": "Specificity",
+    "auroc": "AUROC",
     "mae": "MAE",
     "rmse": "RMSE",
     "mape": "MAPE (%)",
@@ -62,9 +66,16 @@ def duration(seconds: float) -> str:
 
 def unit(experiment: Experiment) -> str:
     """What a score counts."""
+    if experiment.data.format == "images":
+        return "patients" if experiment.evaluation.unit == "recording" else "images"
     if experiment.evaluation.unit == "recording":
         return "recordings"
     return "windows" if experiment.signal else "forecasts" if experiment.forecast else "samples"
+
+
+def independent(experiment: Experiment) -> bool:
+    """Whether what is scored can have an interval. Windows of one recording are too alike."""
+    return not (experiment.data.recordings and experiment.evaluation.unit == "sample")
 
 
 def threshold_rule(experiment: Experiment) -> str:
@@ -79,9 +90,23 @@ def threshold_rule(experiment: Experiment) -> str:
 
 
 def misleading(summary: Mapping[str, Any] | None, split: str | None) -> list[str]:
-    """The scores not to show. MAPE divides by each load, so one zero gives way to WAPE."""
+    """The scores not to show. MAPE divides by each load, so one zero gives way to WAPE.
+
+    Recall is sensitivity by another name.
+    """
+    if "clinical" in (summary or {}).get("scores", {}).get(split, {}):
+        return ["recall"]
     zeros = (summary or {}).get("forecast", {}).get(split, {}).get("zero_loads")
     return ["mape"] if zeros else []
+
+
+def by_reason(files: Mapping[str, str]) -> str:
+    """Count files without naming them.
+
+    >>> by_reason({"a": "it is empty", "b": "it is empty"})
+    'it is empty (2)'
+    """
+    return "; ".join(f"{why} ({count:,})" for why, count in Counter(files.values()).most_common())
 
 
 def stand_in(experiment: Experiment) -> str | None:

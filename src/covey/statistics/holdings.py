@@ -52,6 +52,7 @@ class Problem:
         positive: The class that precision and recall are about.
         thresholds: Where that class is detected by its probability, the thresholds to count at.
         projection: Discriminant analysis of the input `x`, which comes before the scaling.
+        ranked: Whether to count probabilities by class, for ROC curves.
     """
 
     inputs: dict[str, Layout]
@@ -65,6 +66,7 @@ class Problem:
     target_scaler: Scaler | None = None
     thresholds: list[float] | None = None
     projection: Projection | None = None
+    ranked: bool = False
 
     @property
     def model_inputs(self) -> dict[str, Layout]:

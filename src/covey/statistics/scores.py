@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from covey.statistics import clinical
+
 Tally = dict[str, np.ndarray]
 """Named sums over some samples. Each `mean:NAME` is a sum that `samples` divides."""
 
@@ -65,6 +67,8 @@ def scores(tally: Tally, positive: int = 1) -> dict[str, float]:
         found["macro_f1"] = each["f1"][(counts + counts.T).any(axis=0)].mean()
         if len(counts) == 2:
             found |= {name: each[name][positive] for name in ("precision", "recall")}
+        if "ranks" in tally:
+            found |= clinical.headline(counts, tally["ranks"], positive)
     if "absolute" in tally:
         found["mae"] = tally["absolute"] / tally["values"]
         found["rmse"] = np.sqrt(tally["squared"] / tally["values"])

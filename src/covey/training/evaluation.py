@@ -8,7 +8,7 @@ import torch
 from covey.data.samples import Samples
 from covey.errors import CoveyError
 from covey.models.building import OnBatch
-from covey.statistics import forecasts, thresholds
+from covey.statistics import forecasts, ranks, thresholds
 from covey.statistics.holdings import Problem
 from covey.statistics.scores import Tally, confusion, errors, pool
 from covey.training.batches import TARGET, Rows
@@ -60,7 +60,7 @@ def evaluate(
         if (truth != truth[first][unit]).any():
             raise CoveyError("evaluation.unit 'recording' needs one label for each recording.")
         whole = _counts(truth[first], votes / np.bincount(unit)[:, None], network.problem)
-        total |= {f"window_{key}": total[key] for key in whole} | whole
+        total |= {f"window_{key}": total[key] for key in whole if key != "ranks"} | whole
     return total
 
 
@@ -69,6 +69,8 @@ def _counts(truth: np.ndarray, probabilities: np.ndarray, problem: Problem) -> T
     if problem.thresholds:
         chance = probabilities[:, problem.positive]
         counts["histogram"] = thresholds.histogram(truth, chance, problem.thresholds)
+    if problem.ranked:
+        counts["ranks"] = ranks.histogram(truth, probabilities)
     return counts
 
 

@@ -50,6 +50,16 @@ class Catalogue:
     read: Reader = read_files
 
 
+def in_words(keys: list[str]) -> str:
+    """Fields, for a sentence.
+
+    >>> in_words(["split", "site", "label"])
+    'split, site and class'
+    """
+    *others, last = ("class" if key == LABEL else key for key in keys)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
 def check_count(images: int) -> None:
     """Refuse a set past the limit."""
     if images > MOST_IMAGES:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from covey.data import splits
-from covey.data.images.catalogue import LABEL, PATIENT, SITE, SPLIT, Catalogue
+from covey.data.images.catalogue import LABEL, PATIENT, SITE, SPLIT, Catalogue, in_words
 from covey.data.images.patients import is_patient
 from covey.data.patterns import Source
 from covey.data.samples import Findings
@@ -54,8 +54,7 @@ def read_tree(images: list[Source], root: Path, findings: Findings) -> Catalogue
             findings.ignored[image.name] = fault
         else:
             sources.append(replace(image, fields=fields[path]))
-    levels = ", ".join(keys).replace(LABEL, "class")
-    return Catalogue(sources, f"The folders give each image's {levels}.")
+    return Catalogue(sources, f"The folders give each image's {in_words(keys)}.")
 
 
 def _drop_masks(tree: dict[str, _Folder]) -> None:

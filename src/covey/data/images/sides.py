@@ -100,15 +100,16 @@ def _draw(
 ) -> None:
     """Each client draws for its own groups. One that clients share goes by the first of them."""
     split, free = experiment.split, np.flatnonzero(side == TRAIN)
-    # Names that are the same on a device, wherever its files lie.
-    names = np.array([it or str(own) for it, own in zip(kin.ids, images.digests, strict=True)])
+    # The end of a path is the same on a device, which holds only its own folder.
+    tails = np.array(["/".join(source.name.split("/")[-2:]) for source in images.sources])
+    names = np.array([it or tail for it, tail in zip(kin.ids, tails.tolist(), strict=True)])
     if split.kind == "random":
-        groups, names = np.arange(len(side)), np.array([it.name for it in images.sources])
+        groups, names = np.arange(len(side)), tails
     elif split.stratified is False:  # no image may move another, as a chain of copies would
         groups = np.unique(names, return_inverse=True)[1]
     else:
         groups = copies.together(kin.patients, kin.copies)
-    free = free[np.lexsort((images.digests[free], names[free]))]
+    free = free[np.lexsort((tails[free], names[free]))]
     _, first, unit = np.unique(groups[free], return_index=True, return_inverse=True)
     heads, drawn, few = free[first], np.full(len(first), TRAIN), 0
     for owner in np.unique(owners[heads]):

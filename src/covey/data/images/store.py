@@ -25,7 +25,7 @@ MOST_UNCACHED = 4 << 30
 
 _CODE = tuple(f"data/images/{it}.py" for it in ("decoding", "dicom", "levels", "medmnist", "store"))
 _BLOCK = 1 << 22
-_IN_USE = 2 * 24 * 3600  # seconds since a set was read, within which a run may still train on it
+_IN_USE = 2 * 24 * 3600  # seconds from a set's last reading, in which a run may train on it
 
 Index = dict[str, np.ndarray]
 

@@ -8,7 +8,15 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from covey.data import splits
-from covey.data.images.catalogue import LABEL, PATIENT, SITE, SPLIT, Catalogue, check_count
+from covey.data.images.catalogue import (
+    LABEL,
+    PATIENT,
+    SITE,
+    SPLIT,
+    Catalogue,
+    check_count,
+    in_words,
+)
 from covey.data.patterns import Source
 from covey.data.samples import Findings
 from covey.data.tables.files import Table, read_tables
@@ -104,7 +112,7 @@ def _catalogue(tables: dict[Path, Table], data: Data, images: Images) -> Catalog
     keys = list(dict.fromkeys(key for source in sources.values() for key in source.fields))
     for source in sources.values():
         source.fields.update({key: "" for key in keys if key not in source.fields})
-    return Catalogue(list(sources.values()), f"A table gives each image's {', '.join(keys)}.")
+    return Catalogue(list(sources.values()), f"A table gives each image's {in_words(keys)}.")
 
 
 def _fields(table: Table, data: Data) -> dict[str, np.ndarray]:

@@ -1,6 +1,5 @@
 """Gather what the report shows, and render it."""
 
-import math
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +21,12 @@ from covey.runs.report import (
 )
 from covey.runs.report.charts import Series, lines
 from covey.runs.report.templates import render
+from covey.statistics.clinical import wilson
 from covey.statistics.holdings import SPLITS, class_counts
 from covey.statistics.scores import per_class
 
 MOST_ROWS = 60
 MOST_COLUMNS = 40
-_Z95 = 1.959964
 
 
 def write_report(folder: RunFolder) -> Path:
@@ -79,14 +78,9 @@ def without_folders(experiment: Experiment) -> dict[str, Any]:
 
 
 def _interval(scored: dict[str, Any] | None, experiment: Experiment) -> tuple[float, float] | None:
-    """Wilson's 95% interval of the accuracy. Windows are not independent, so they get none."""
-    windows = experiment.signal and experiment.evaluation.unit == "sample"
-    if not scored or "confusion" not in scored or windows:
+    if not scored or "confusion" not in scored or not wording.independent(experiment):
         return None
-    n, share = scored["count"], scored["pooled"]["accuracy"]
-    centre = (share + _Z95**2 / (2 * n)) / (1 + _Z95**2 / n)
-    half = _Z95 * math.sqrt(share * (1 - share) / n + (_Z95 / (2 * n)) ** 2) / (1 + _Z95**2 / n)
-    return centre - half, centre + half
+    return wilson(scored["pooled"]["accuracy"], scored["count"])
 
 
 def _classes(scored: dict[str, Any] | None, facts: Facts) -> list[dict[str, Any]]:
