@@ -1,0 +1,68 @@
+"""A table's columns on the link: its status, its beam and its received power."""
+
+import re
+
+import numpy as np
+
+from covey.data.tables.files import Table
+from covey.data.tables.numbers import number, numbers
+from covey.errors import CoveyError, listing
+from covey.experiment.blockage_settings import Blockage
+from covey.experiment.table_settings import plain_name
+from covey.statistics.holdings import natural
+
+_WORDS = {"clear": 0, "los": 0, "blocked": 1, "nlos": 1}
+_SILENCE = 1e-30
+
+
+def named(table: Table, name: str, key: str) -> list[str]:
+    """The columns that a setting names, where `*` stands for a number, in that number's order."""
+    if "*" not in name:
+        return [name]
+    expression = re.compile(r"\d+".join(map(re.escape, plain_name(name).split("*"))))
+    found = [it for it in table.header if expression.fullmatch(plain_name(it))]
+    if not found:
+        seen = listing(repr(cell[:30]) for cell in table.header)
+        raise CoveyError(
+            f"blockage.{key}: {table.name} has no column like {name!r}; it has {seen}."
+        )
+    return sorted(found, key=lambda it: natural(plain_name(it)))
+
+
+def status(table: Table, name: str) -> np.ndarray:
+    """1 for each row that says blocked, and 0 for each that says clear."""
+    codes, texts = table.distinct(name)
+    meanings = [_WORDS.get(it.casefold(), number(it.replace(",", "."))) for it in texts]
+    values = np.array(meanings)[codes]
+    if (odd := ~np.isin(values, (0, 1))).any():
+        raise table.fault(name, odd, "but must be 1, blocked or NLOS; or else 0, clear or LOS.")
+    return values.astype(np.int64)
+
+
+def filled(table: Table, names: list[str]) -> np.ndarray:
+    """Columns of numbers without a blank, as `[rows, columns]`."""
+    values = numbers(table, names)
+    _refuse(table, names, np.isnan(values), "but every row needs one. Fill it in.")
+    return values
+
+
+def radio(table: Table, settings: Blockage) -> list[np.ndarray]:
+    """Each row's beam as a share of the codebook, and its power in dB. Either may be 0 wide."""
+    beam = power = np.empty((len(table), 0))
+    if settings.beam and settings.beams:
+        beam = filled(table, names := named(table, settings.beam, "beam"))
+        odd = (beam < 0) | (beam > settings.beams) | (beam % 1 != 0)
+        _refuse(table, names, odd, f"which is no index among blockage.beams = {settings.beams}.")
+        beam = beam / settings.beams
+    if settings.power:
+        power = filled(table, names := named(table, settings.power, "power"))
+        if settings.power_unit == "linear":
+            _refuse(table, names, power < 0, "but blockage.power_unit is 'linear'. Is it 'dB'?")
+            power = 10 * np.log10(np.maximum(power, _SILENCE))
+    return [beam.astype(np.float32), power.astype(np.float32)]
+
+
+def _refuse(table: Table, names: list[str], marked: np.ndarray, why: str) -> None:
+    for name, own in zip(names, marked.T, strict=True):
+        if own.any():
+            raise table.fault(name, own, why)

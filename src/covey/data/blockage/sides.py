@@ -1,0 +1,111 @@
+"""Split one client's windows, so that no frame is on two sides."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from covey.data import splits
+from covey.data.blockage.ready import NO_MARK, chains
+from covey.data.samples import TEST, TRAIN, VALIDATION, ClientData, Samples, by_split, join
+from covey.errors import CoveyError
+from covey.experiment.schema import Experiment
+
+
+@dataclass
+class Block:
+    """The samples of one table that share all their fields.
+
+    Attributes:
+        marks: `[samples, any]`. Samples with a mark in common may share frames.
+        spans: If the order is known, each sample's first frame and the one after its horizon.
+        whole: Whether it is one recording, which must not be cut.
+    """
+
+    name: str
+    fields: dict[str, str]
+    samples: Samples
+    marks: np.ndarray
+    spans: np.ndarray | None
+    whole: bool
+
+
+def assign(client: str, blocks: Sequence[Block], experiment: Experiment) -> "Sided":
+    """Choose the sides of one client's samples, from that client's files alone."""
+    split = experiment.split
+    if len(odd := {str(it.samples.layouts()[0]): it.name for it in blocks}) > 1:
+        raise CoveyError(f"{' and '.join(odd.values())} differ in their number of power columns.")
+    samples = join([block.samples for block in blocks])
+    side = np.concatenate([_stated(block, experiment) for block in blocks])
+    rows, marks = _marked(blocks)
+    recording = chains(rows, marks, len(samples))
+    unit = np.arange(len(samples)) if split.kind == "random" else recording
+    free = side == TRAIN
+    if not any(_in_order(it, experiment) for it in blocks) and VALIDATION not in side:
+        _, first, member = np.unique(unit[free], return_index=True, return_inverse=True)
+        blocked = np.bincount(member, samples.y[free]) * 2 > np.bincount(member)
+        names = [f"{client}/{row}" for row in np.flatnonzero(free)[first]]
+        testing = split.kind in ("recording", "random")
+        side[free] = splits.draw(names, blocked.tolist(), experiment.seed, split, testing)[member]
+    return Sided(replace(samples, recording=recording), side, rows, marks)
+
+
+@dataclass(frozen=True)
+class Sided:
+    """A client's samples, each one's side, and their marks as pairs of a row and a mark."""
+
+    samples: Samples
+    side: np.ndarray
+    rows: np.ndarray
+    marks: np.ndarray
+
+    def data(self) -> ClientData:
+        """The samples by split."""
+        return by_split(self.samples, self.side)
+
+
+def leave_out_overlaps(clients: Sequence[Sided]) -> int:
+    """Score no row that overlaps one that the model has seen, at any client. Count those rows."""
+    count = 0
+    for side in (VALIDATION, TEST):
+        seen = [it.marks[np.isin(it.side[it.rows], range(side))] for it in clients]
+        known = np.unique(np.concatenate(seen))
+        for it in clients:
+            rows = np.unique(it.rows[(it.side[it.rows] == side) & np.isin(it.marks, known)])
+            it.side[rows] = splits.LEFT_OUT
+            count += len(rows)
+    return count
+
+
+def _in_order(block: Block, experiment: Experiment) -> bool:
+    """Whether time decides its validation data. A client may have just one long recording."""
+    kind = experiment.split.kind
+    unbroken = block.spans is not None and not block.whole
+    return kind == "time" or (unbroken and kind in ("holdout", "given"))
+
+
+def _stated(block: Block, experiment: Experiment) -> np.ndarray:
+    """The sides that need no draw."""
+    split, side = experiment.split, TRAIN
+    if split.kind == "holdout":
+        side = splits.held_out([block.fields], split)[0]
+    elif split.kind == "given":
+        side = splits.given(block.fields["split"], block.name)
+    if side == TRAIN and block.spans is not None and _in_order(block, experiment):
+        test = split.test if split.kind == "time" else 0.0
+        return splits.by_time(block.spans, test, split.validation or 0.0)
+    return np.full(len(block.samples), side)
+
+
+def _marked(blocks: Sequence[Block]) -> tuple[np.ndarray, np.ndarray]:
+    rows, marks, start = [], [], 0
+    for block in blocks:
+        own, count = block.marks, len(block.samples)
+        if block.whole or block.spans is not None:
+            name = xxh3_64_intdigest(f"{block.name} {block.fields}".encode())
+            own = np.column_stack([own, np.full(count, name, np.uint64)])
+        rows.append(start + np.nonzero(own != NO_MARK)[0])
+        marks.append(own[own != NO_MARK])
+        start += count
+    return np.concatenate(rows), np.concatenate(marks)

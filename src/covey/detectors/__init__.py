@@ -1,0 +1,1 @@
+"""Pretrained object detectors, which turn a camera's frames into boxes."""
