@@ -29,9 +29,11 @@ def run_own_step(
     def batches() -> Iterator[tuple[Any, torch.Tensor]]:
         again = [call] if (call := next(calls)) else []
         random = generator(seed, "order", *moment, name, *again)
+        changes = [generator(seed, "augment", *moment, name, *again)]
         for _ in range(settings.epochs):
             order = torch.from_numpy(random.permutation(len(rows))).to(network.device)
             for batch in map(rows.take, order.split(sizes)):
+                batch = objective.augment(batch, changes) if objective.augment else batch
                 y = batch.pop(TARGET)
                 yield batch["x"] if list(batch) == ["x"] else batch, y
 

@@ -167,6 +167,9 @@ def _drop_outdated(table: dict[str, Any], overrides: Mapping[str, Any]) -> None:
 
 def _drop_replaced(name: str, table: dict[str, Any], kind: type[Section], given: set[str]) -> None:
     """An override that changes a choice also drops the file's options for the old choice."""
+    if name == "model" and "backbone" in given and not given & {"name", "factory"}:
+        table["name"] = "pretrained"
+        given = given | {"name"}
     stale = {_REPLACES[f"{name}.{key}"] for key in given if f"{name}.{key}" in _REPLACES}
     if name == "model" and stale:
         stale |= {"hidden", "dropout"}

@@ -19,8 +19,13 @@ Name = Literal[
     "deep-cnn",
     "tracks",
     "frames",
+    "conv2d",
+    "shallow-cnn",
+    "plain-cnn",
+    "pretrained",
 ]
 _BUILT_IN = Only("name", *get_args(Name))
+_PRETRAINED = Only("name", "pretrained")
 
 
 class Model(Section):
@@ -30,6 +35,9 @@ class Model(Section):
     factory: str | None = None
     hidden: Annotated[list[Count] | None, _BUILT_IN] = None
     dropout: Annotated[Share | None, _BUILT_IN] = None
+    backbone: Annotated[str | None, _PRETRAINED] = None
+    """A name in timm's own list. With a hub or folder, a server would pick what devices read."""
+    fine_tune: Annotated[bool, _PRETRAINED] = False
     weights: Path | None = None
     local: Texts = Field(default=[])
     frozen: Texts = Field(default=[])

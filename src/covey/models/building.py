@@ -17,7 +17,7 @@ from covey.errors import CoveyError, listing, suggestion
 from covey.experiment.model_settings import Model as ModelSettings
 from covey.experiment.plugins import describe
 from covey.experiment.schema import Experiment
-from covey.models import cameras, conv1d, dense, inertial, lstm
+from covey.models import cameras, conv1d, dense, images, inertial, lstm, pretrained
 from covey.models.network import Network, main_tensor
 from covey.models.spiking import networks as spiking
 from covey.models.state import Role, Tensors
@@ -29,6 +29,7 @@ BUILT_IN = {
     "dense": (dense.dense, dense.DEFAULTS),
     "conv1d": (conv1d.conv1d, conv1d.DEFAULTS),
     "lstm": (lstm.lstm, lstm.DEFAULTS),
+    **images.BUILT_IN,
     **inertial.BUILT_IN,
     **spiking.BUILT_IN,
     **cameras.BUILT_IN,
@@ -63,10 +64,12 @@ def with_defaults(experiment: Experiment, problem: Problem, code: UserCode) -> E
         signal = experiment.signal
         if signal and signal.only_motion and not experiment.model.name:
             experiment = experiment.with_("model", hidden=[100])  # deeper ones learn the room
-        experiment = experiment.fill(
-            "model", name="conv1d" if signal and signal.keeps_time else "dense"
-        )
-        experiment = experiment.fill("model", **BUILT_IN[str(experiment.model.name)][1])
+        usual = "conv1d" if signal and signal.keeps_time else "dense"
+        name = experiment.model.name or ("conv2d" if experiment.data.format == "images" else usual)
+        if name == "pretrained" and experiment.data.format != "images":
+            raise CoveyError("model.name 'pretrained' needs data.format = 'images'.")
+        defaults = pretrained.DEFAULTS if name == "pretrained" else BUILT_IN[name][1]
+        experiment = experiment.fill("model", name=name, **defaults)
     if code.loss is None:
         experiment = experiment.fill("training", loss="cross-entropy" if problem.classes else "mse")
     return experiment
@@ -136,6 +139,8 @@ def roles(network: Network, settings: ModelSettings) -> dict[str, Role]:
     """Each tensor's role, from the module and the patterns in `model.local` and `model.frozen`."""
     tensors = network.tensors()
     local, frozen = (_matching(settings, key, list(tensors)) for key in ("local", "frozen"))
+    if settings.name == "pretrained" and not settings.fine_tune:
+        frozen |= {name for name in tensors if name.startswith("backbone.")}
     found = {}
     for name, tensor in tensors.items():
         is_parameter = isinstance(tensor, nn.Parameter)
@@ -168,6 +173,12 @@ def load_weights(network: Network, weights: Path | Tensors) -> None:
         raise CoveyError(f"{where} cannot be loaded into this model: {reason}") from None
 
 
+def load_published(network: Network) -> None:
+    """Give a pretrained backbone its weights. Clients and predictions get them from the run."""
+    if isinstance(network.module, pretrained.Pretrained):
+        network.module.download()
+
+
 def _users(source: ModelSource) -> nn.Module:
     instance = isinstance(source, nn.Module)
     advice = " Pass a function that makes the model, in place of the model." * instance
@@ -189,6 +200,8 @@ def _built_in(settings: ModelSettings, problem: Problem) -> nn.Module:
         raise CoveyError("The built-in models take one input array. For a dict, pass your own.")
     assert settings.name and settings.hidden is not None and settings.dropout is not None
     outputs = max(len(problem.classes), 2) if problem.classes else prod(problem.target.shape)
+    if settings.name == "pretrained":
+        return pretrained.Pretrained(settings, problem, outputs)
     make, _ = BUILT_IN[settings.name]
     return make(problem.model_inputs["x"].shape, outputs, settings.hidden, settings.dropout)
 

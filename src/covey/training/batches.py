@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from covey.data.samples import Samples
+from covey.data.images.rows import PixelRows
+from covey.data.samples import Samples, join
 from covey.models.network import Network
 from covey.models.state import Tensors
 
@@ -19,6 +20,8 @@ class Rows:
     """Samples, encoded for one network and held on its device."""
 
     resident = True
+    fixed = True
+    """Whether a row is the same at every reading. A user's `Dataset` may augment."""
 
     def __init__(self, columns: Tensors) -> None:
         self.columns = columns
@@ -36,29 +39,35 @@ class FetchedRows(Rows):
 
     resident = False
 
-    def __init__(self, samples: Samples, network: Network) -> None:
-        super().__init__({TARGET: network.encode_targets(samples.y)})
-        self._samples, self._network = samples, network
+    def __init__(self, samples: Samples, network: Network, targets: torch.Tensor) -> None:
+        super().__init__({TARGET: targets})
+        self.samples, self.network = samples, network
+        self.fixed = isinstance(samples.x, PixelRows)
 
     def take(self, rows: torch.Tensor) -> Tensors:
         """A batch, freshly read."""
-        inputs = self._samples.inputs(rows.numpy(force=True))
-        return self._network.encode_inputs(inputs) | super().take(rows)
+        inputs = self.samples.inputs(rows.numpy(force=True))
+        return self.network.encode_inputs(inputs) | super().take(rows)
 
 
 def encode(samples: Samples, network: Network) -> Rows:
     """Make samples ready for a network."""
-    if not isinstance(samples.x, dict):
-        return FetchedRows(samples, network)
-    return Rows(network.encode_inputs(samples.x) | {TARGET: network.encode_targets(samples.y)})
+    x, targets = samples.x, network.encode_targets(samples.y)
+    if not isinstance(x, dict):
+        return FetchedRows(samples, network, targets)
+    return Rows(network.encode_inputs(x) | {TARGET: targets})
 
 
 def concatenate(cohort: Sequence[Rows]) -> Rows:
     """The rows of several clients, one after the other."""
     if len(cohort) == 1:
         return cohort[0]
-    keys = cohort[0].columns
-    return Rows({key: torch.cat([rows.columns[key] for rows in cohort]) for key in keys})
+    columns = {key: torch.cat([rows.columns[key] for rows in cohort]) for key in cohort[0].columns}
+    if fetched := [rows for rows in cohort if isinstance(rows, FetchedRows)]:
+        return FetchedRows(
+            join([it.samples for it in fetched]), fetched[0].network, columns[TARGET]
+        )
+    return Rows(columns)
 
 
 def batch_sizes(samples: int, size: int, avoid_one: bool) -> list[int]:

@@ -10,10 +10,12 @@ from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from covey.errors import CoveyError
+from covey.experiment.augmentation_settings import Augmentation
 from covey.experiment.schema import Training
 from covey.models.building import OnBatch
 from covey.models.network import Network
 from covey.models.state import Tensors
+from covey.training.augmentation import Augmenter
 from covey.training.batches import TARGET
 
 Gradients = Sequence[torch.Tensor | None]
@@ -30,10 +32,17 @@ _BINARY = (
 
 
 class Objective:
-    """A network with its loss."""
+    """A network with its loss, and the random changes to its training batches."""
 
-    def __init__(self, network: Network, settings: Training, users_loss: OnBatch | None) -> None:
+    def __init__(
+        self,
+        network: Network,
+        settings: Training,
+        users_loss: OnBatch | None,
+        augmentation: Augmentation | None = None,
+    ) -> None:
         self.network, self.settings, self.users_loss = network, settings, users_loss
+        self.augment = Augmenter(augmentation, network) if augmentation else None
         weights = network.problem.class_weights
         self._weights = weights and torch.tensor(
             weights, dtype=network.dtype, device=network.device

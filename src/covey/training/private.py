@@ -1,7 +1,8 @@
 """DP-SGD for one client: Poisson batches, a bound on each record's gradient, and noise.
 
 See Abadi et al., "Deep Learning with Differential Privacy". Opacus gives the per-record gradients.
-The batches and the noise come from the run's secret, and the optimiser is the usual one.
+The batches, any augmentation and the noise come from the run's secret. The optimiser is the
+usual one.
 """
 
 import warnings
@@ -52,6 +53,7 @@ class PrivateTrainer:
         self._clients, self._privacy, self._secret = clients, privacy, secret
         self._network = Network(deepcopy(objective.network.module), objective.network.problem)
         self._objective = Objective(self._network, objective.settings, objective.users_loss)
+        self._augment = objective.augment
         self._own = self._network.tensors()
         self._trained = {
             name: tensor
@@ -101,7 +103,9 @@ class PrivateTrainer:
                 for part in torch.from_numpy(drawn).to(device).split(self._at_once):
                     if len(part):
                         self._network.load(seen)
-                        self._add_clipped(rows.take(part), sums)
+                        batch = rows.take(part)
+                        batch = self._augment(batch, [random]) if self._augment else batch
+                        self._add_clipped(batch, sums)
                 self._network.load(true)  # whatever `forward` wrote has no noise, so it is undone
                 torch._foreach_div_(list(sums.values()), privacy.sample_rate * count)
                 optimizer.step(sums, number, job.lr)

@@ -79,10 +79,13 @@ class Trainer:
         self._space: SampleSpace | None = None
         with torch.no_grad():
             self.engine.prepare()
-            resident = all(rows.resident for rows in clients.values())
-            if resident and linear:
+            if all(rows.resident for rows in clients.values()) and linear and not objective.augment:
                 self._space = SampleSpace.find(objective, clients, frozen)
-            if resident and len(clients) > 1 and not self._space:
+            if (
+                all(rows.fixed for rows in clients.values())
+                and len(clients) > 1
+                and not self._space
+            ):
                 self.engine.consider_stacking(min(self._settings.batch_size, len(largest)))
         if self._space:
             self._inner = Trainer(self._space.objective, self._space.clients, frozen, seed)
@@ -172,14 +175,20 @@ class Trainer:
                 np.concatenate([random.permutation(count) for _ in range(epochs)]) + end - count
             )
         rows = concatenate([self._clients[name] for name in cohort])
-        streams = Streams(seeds, self.engine.device)
+        streams, augment = Streams(seeds, self.engine.device), self._objective.augment
+        changes = [
+            generator(self._seed, "augment", *job.moment, name) for name in cohort if augment
+        ]
         views = cache(lambda a, b: {name: tensor[a:b] for name, tensor in state.items()})
         for step in schedule(orders, sizes, self.engine.device):
-            if not rows.resident:
+            if not rows.fixed:
                 streams.use(step.first)  # reading may augment
             tensors = state if state is self.engine.own else views(step.first, step.stop)
             if job.aware:
                 tensors = tensors | job.as_sent(
                     {name: tensors[name] for name in self.engine.trained}
                 )
-            yield step, *self.engine.gradients(tensors, rows.take(step.rows), step, streams)
+            batch = rows.take(step.rows)
+            if augment:
+                batch = augment(batch, changes[step.first : step.stop])
+            yield step, *self.engine.gradients(tensors, batch, step, streams)
