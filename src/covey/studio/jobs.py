@@ -1,0 +1,76 @@
+"""Training in a process of its own, which outlives the page and the studio."""
+
+import json
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from threading import Thread
+
+import psutil
+
+from covey.files import write_atomically
+
+_TAIL = 1 << 16
+
+
+class Job:
+    """`covey run` for one run folder. Its own files lie apart, as a new run's folder is empty."""
+
+    def __init__(self, home: Path, out: Path) -> None:
+        self.home, self._out = home, out
+        self.experiment = home / "experiment.toml"
+        self._log, self._record = home / "log.txt", home / "process.json"
+
+    @property
+    def alive(self) -> bool:
+        """Whether the process runs."""
+        return self._process() is not None
+
+    def start(self) -> None:
+        """Start the run, or go on with it."""
+        file = self.experiment if self.experiment.exists() else self._out / "experiment.toml"
+        self.home.mkdir(parents=True, exist_ok=True)
+        command = [sys.executable, "-P", "-X", "utf8", "-m", "covey", "run", str(file)]
+        with self._log.open("wb") as log:
+            process = subprocess.Popen(
+                [*command, "--out", str(self._out), "--resume"],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                # Each keeps the studio's Ctrl-C and closing terminal away, on its own system.
+                start_new_session=True,
+                creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            )
+        record = {"pid": process.pid, "born": psutil.Process(process.pid).create_time()}
+        write_atomically(self._record, json.dumps(record), durable=False)
+        Thread(target=process.wait, daemon=True).start()
+
+    def stop(self) -> None:
+        """End the process and its workers. The run folder loses only the round in flight."""
+        with suppress(psutil.NoSuchProcess):
+            if process := self._process():
+                for member in [process, *process.children(recursive=True)]:
+                    with suppress(psutil.NoSuchProcess):
+                        member.kill()
+
+    def error(self) -> str | None:
+        """What the process said as it failed."""
+        if not self._log.exists():
+            return None
+        text = "\n" + self._log.read_bytes()[-_TAIL:].decode(errors="replace").strip()
+        if "\nError: " in text:
+            return text.partition("\nError: ")[2]
+        if "\nTraceback " in text:
+            return f"{text.splitlines()[-1]} The whole log is in {self._log}."
+        return None
+
+    def _process(self) -> psutil.Process | None:
+        with suppress(OSError, ValueError, psutil.Error):
+            record = json.loads(self._record.read_text("utf-8"))
+            process = psutil.Process(record["pid"])
+            # The system hands a number out again, so the time of birth must match too.
+            same = abs(process.create_time() - record["born"]) < 1
+            if same and process.status() != psutil.STATUS_ZOMBIE:
+                return process
+        return None

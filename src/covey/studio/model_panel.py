@@ -1,0 +1,148 @@
+"""What to do with a trained model: try it on a file, and download it."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import panel as pn
+
+import covey
+from covey.errors import CoveyError
+from covey.inference.prediction import Prediction
+from covey.runs import wording
+from covey.studio import views
+from covey.studio.parts import (
+    Note,
+    button,
+    column,
+    html,
+    in_background,
+    look,
+    row,
+    sheet,
+    small_button,
+)
+from covey.studio.runs import Run
+from covey.studio.settings import unquoted
+from covey.studio.transfers import Saver, Upload, store
+
+
+class ModelPanel:
+    """Two boxes, for whichever run is shown."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._saver = limit, Saver(margin=0)
+        self._run: Run | None = None
+        self._upload = Upload(limit=limit, **look())
+        self._upload.param.watch(self._try_upload, "file")
+        self._client = pn.widgets.Select(label="Whose model", visible=False, **look())
+        self._path = pn.widgets.TextInput(label="Or the path of a file", **look())
+        self._trying = Note(
+            f"A raw file like those it was trained on, up to {wording.size(limit)}."
+        )
+        self._by_path, self._saving, self._answer, self._csv = Note(), Note(), html(), ""
+        self._save_csv = button("Download these predictions", self._download_csv, visible=False)
+        self._try = sheet(
+            "Try the model",
+            self._client,
+            column(self._upload, self._trying.view, gap=4, css_classes=["field"]),
+            column(
+                row(self._path, small_button("Try", self._try_path)),
+                self._by_path.view,
+                gap=2,
+                css_classes=["field"],
+            ),
+            self._answer,
+            self._save_csv,
+        )
+        self._final = column(
+            button("Model weights", partial(self._download, "model.safetensors")),
+            button("Model for devices (ONNX)", self._download_bundle),
+            button("Report", partial(self._download, "report.html")),
+        )
+        experiment = button("Experiment file", partial(self._download, "experiment.toml"))
+        downloads = sheet("Download", self._final, experiment, self._saving.view)
+        self.view = column(self._try, downloads, self._saver, gap=16)
+
+    def show(self, run: Run) -> None:
+        """Offer what this run has so far."""
+        if not self._run or self._run.name != run.name:
+            self._answer.object, self._save_csv.visible = "", False
+            for note in (self._trying, self._by_path, self._saving):
+                note.clear()
+        self._run = run
+        self._try.visible = self._final.visible = run.ended
+        personal = (run.folder.summary() or {}).get("model") == "personalised"
+        clients = list(run.folder.facts().holdings) if personal else []
+        self._client.param.update(options=clients, visible=personal)
+
+    @property
+    def _shown(self) -> Run:
+        assert self._run
+        return self._run
+
+    @property
+    def _whose(self) -> str | None:
+        return self._client.value if self._client.visible else None
+
+    async def _try_upload(self, _: object) -> None:
+        if file := self._upload.file:
+            self._upload.file = {}
+            with TemporaryDirectory() as folder:
+                await self._predict(self._trying, partial(store, file, self._limit, Path(folder)))
+
+    async def _try_path(self) -> None:
+        def typed() -> Path:
+            if not (text := unquoted(self._path.value)):
+                raise CoveyError("Type the path of a file.")
+            return Path(text).expanduser().absolute()
+
+        await self._predict(self._by_path, typed)
+
+    async def _predict(self, note: Note, locate: Callable[[], Path]) -> None:
+        run, client = self._shown, self._whose
+        self._answer.object, self._save_csv.visible = "", False
+        self._trying.clear()
+        self._by_path.clear()
+        with note.working("Asking the model…"):
+            found = await in_background(lambda: _predictions(run, locate(), client))
+            if run.name == self._shown.name:
+                table = views.predictions(found)
+                self._answer.object = views.render("predictions", found, table)
+                self._csv, self._save_csv.visible = table.csv(), len(found) > 1
+
+    async def _download_csv(self) -> None:
+        self._saver.save(f"{self._shown.name}-predictions.csv", self._csv.encode())
+
+    async def _download(self, name: str) -> None:
+        run = self._shown
+        with self._saving.working():
+            path = run.path / name
+            if name == "experiment.toml" and run.job.experiment.exists():
+                path = run.job.experiment  # as it was set up, which also fits other data
+            self._saver.save(f"{run.name}{path.suffix}", path)
+
+    async def _download_bundle(self) -> None:
+        run = self._shown
+        with self._saving.working("Converting the model…"), TemporaryDirectory() as folder:
+            bundle = await in_background(partial(_bundle, run, Path(folder) / run.name))
+            self._saver.save(bundle.name, bundle)
+
+
+def _predictions(run: Run, path: Path, client: str | None) -> list[Prediction]:
+    """The model's answers. They and any error name the file alone, as its folder may be ours."""
+    try:
+        found = covey.predict(run.path, path, client=client)
+    except CoveyError as error:
+        raise CoveyError(str(error).replace(str(path), path.name)) from None
+    if not found:
+        raise CoveyError(f"{path.name} has nothing to predict on.")
+    return [replace(it, file=path.name) for it in found]
+
+
+def _bundle(run: Run, out: Path) -> Path:
+    covey.export(run.path, out)
+    return Path(shutil.make_archive(str(out), "zip", out))
