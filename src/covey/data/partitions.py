@@ -3,6 +3,7 @@
 import numpy as np
 
 from covey.data.samples import ClientData, Samples, join
+from covey.data.splits import commonest
 from covey.errors import CoveyError
 from covey.experiment.data_settings import Partition
 from covey.randomness import generator
@@ -49,12 +50,12 @@ def partition(
 
 
 def _strata(samples: Samples, how: Partition) -> np.ndarray:
-    first, _ = samples.units()
+    first, unit = samples.units()
     if how.kind == "iid":
         return np.zeros(len(first), int)
     if (labels := samples.labels()) is None:
         raise CoveyError(f"partition.kind {how.kind!r} needs one class a sample. Use 'iid'.")
-    return np.asarray(labels[first])
+    return commonest(labels, unit)
 
 
 def _shares(how: Partition, classes: int, random: np.random.Generator) -> np.ndarray:

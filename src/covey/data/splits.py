@@ -22,6 +22,10 @@ _SPELLINGS = {
 _PADDING = re.compile(r"^seg[-_ ]|[-_ ]?(set|data|dataset|images|imgs|split|labels)$")
 
 
+class SiteSplit(Split):
+    """A split as one real site applies it, which may hold all that is held out, or none of it."""
+
+
 def draw(
     names: Sequence[str], labels: Sequence[object], seed: int, split: Split, testing: bool
 ) -> np.ndarray:
@@ -49,6 +53,18 @@ def draw(
                 taken = np.diff(np.floor(start / 2**63 + share * np.arange(len(free) + 1))) > 0
             side[np.array(free)[taken]] = code
     return side
+
+
+def commonest(labels: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    """The label of most of each unit's rows, where units are numbered from 0.
+
+    >>> commonest(np.array(list("abba")), np.array([0, 0, 0, 1])).tolist()
+    ['b', 'a']
+    """
+    names, codes = np.unique(labels, return_inverse=True)
+    cells, counts = np.unique(unit * len(names) + codes, return_counts=True)
+    cells = cells[np.argsort(-counts, kind="stable")]
+    return names[cells[np.unique(cells // len(names), return_index=True)[1]] % len(names)]
 
 
 def unit_names(client: str, samples: Samples, split: Split) -> list[str]:
@@ -103,11 +119,11 @@ def check_holdout(fields: Sequence[Mapping[str, str]], split: Split) -> None:
             )
         known = sorted({unit[key] for unit in fields}, key=natural)
         for value in values:
-            if value not in known:
+            if value not in known and not isinstance(split, SiteSplit):
                 raise CoveyError(
                     f"split.holdout: no data has {key} = {value!r}. {_advice(value, known)}"
                 )
-    if TEST not in held_out(fields, split):
+    if TEST not in held_out(fields, split) and not isinstance(split, SiteSplit):
         raise CoveyError("split.holdout: no data has all of these values together.")
 
 

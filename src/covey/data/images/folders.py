@@ -17,7 +17,7 @@ _MASKS = {"masks", "mask"}
 _SITE = re.compile(r"(?i)(?<![a-z])(site|hospital|clinic|cent(er|re)|client|device|institut)")
 _NO_CLASS = "it is not in a class's folder"
 _MANY = 5  # folders in each class, from which they are patients and not kinds
-_MOST_SITES = 50  # folders named by bare numbers, past which they are patients
+_MOST_SITES = 50  # folders that hold the same classes, past which they are patients
 
 
 @dataclass
@@ -91,7 +91,7 @@ def _take_splits(folders: list[_Folder]) -> None:
         # One folder `train` among others, with only images in it, is a class.
         nested = [it for it in marked if len(it.names) > 1]
         kinds = {splits.named(it.names[depth]) for it in nested}
-        if len(kinds) > 1 or (nested and _most(marked, folders)):
+        if len(kinds) > 1 or (nested and _most(marked, folders)) or len(marked) == len(folders):
             break
     else:
         return
@@ -122,12 +122,21 @@ def _take_sites(folders: list[_Folder]) -> None:
         return
     outer, inner = ({it.names[level] for it in deep} for level in (0, 1))
     repeats = len(inner) < len({tuple(it.names[:2]) for it in deep})
-    if _are_patients(outer):
+    if all(map(is_patient, outer)):
         key = PATIENT
-    elif _are_sites(outer) or (repeats and not _are_patients(inner) and not _are_sites(inner)):
+    elif _are_sites(outer):
         key = SITE
-    else:
+    elif not repeats or all(map(is_patient, inner)) or _are_sites(inner):
         return
+    elif len(outer) > max(_MOST_SITES, len(inner)):
+        key = PATIENT
+    elif all(map(str.isdigit, inner)):
+        raise CoveyError(
+            "data.path: the numbered folders could be classes or patients. Set data.pattern to "
+            '"{site}/{label}/*" or "{label}/{patient}/*", with {split}/ where the data has one.'
+        )
+    else:
+        key = SITE
     for folder in folders:
         folder.fields[key] = folder.names.pop(0)
 
@@ -147,11 +156,6 @@ def _take_classes(folders: list[_Folder]) -> None:
     for folder in deep:
         if many or is_patient(folder.names[0]):
             folder.fields.setdefault(PATIENT, folder.names[0])
-
-
-def _are_patients(names: set[str]) -> bool:
-    numbered = len(names) > _MOST_SITES and all(map(str.isdigit, names))
-    return numbered or all(map(is_patient, names))
 
 
 def _are_sites(names: set[str]) -> bool:

@@ -65,7 +65,7 @@ def assign(
     elif split.kind == "given" and TEST not in (side := _given(images)):
         side[side == VALIDATION] = TEST
         findings.notes.append("The data has no test set, so its validation set serves as one.")
-    if split.kind != "none":
+    if split.kind != "none" and TRAIN in side:
         _draw(experiment, images, kin, owners, side, findings)
     tested = TEST in side
     _leave_out_copies(images, kin, side, findings)
@@ -112,13 +112,14 @@ def _draw(
     free = free[np.lexsort((tails[free], names[free]))]
     _, first, unit = np.unique(groups[free], return_index=True, return_inverse=True)
     heads, drawn, few = free[first], np.full(len(first), TRAIN), 0
+    strata = splits.commonest(np.array([images.sources[row].fields[LABEL] for row in free]), unit)
     for owner in np.unique(owners[heads]):
         came, training = (int((side[owners == owner] == it).sum()) for it in (VALIDATION, TRAIN))
         if came and _enough(came, training, split):
             continue
         few += came
         own = np.flatnonzero(owners[heads] == owner)
-        labels = [images.sources[row].fields[LABEL] for row in heads[own]]
+        labels = strata[own].tolist()
         testing = split.kind in ("recording", "random")
         drawn[own] = splits.draw(
             names[heads[own]].tolist(), labels, experiment.seed, split, testing

@@ -13,7 +13,7 @@ from covey.data.images.decoding import decode
 from covey.data.images.describing import describe_split
 from covey.data.labels import as_classes
 from covey.data.patterns import Source, check_spelling, choose
-from covey.data.samples import ClientData, Findings, Inputs, Samples, by_split
+from covey.data.samples import TRAIN, ClientData, Findings, Inputs, Samples, by_split
 from covey.errors import CoveyError, listing, suggestion
 from covey.experiment.data_settings import Partition
 from covey.experiment.image_settings import Images
@@ -86,7 +86,8 @@ def read_clients(
     x = images.pixels.fetch(np.arange(len(y))) if small else images.pixels
     whole = Samples(x, y, kin.patients if origins else None)
     if settings.report_examples:
-        findings.examples = describing.examples(whole, settings.report_examples, experiment.seed)
+        training = whole.select(np.flatnonzero(side == TRAIN))
+        findings.examples = describing.examples(training, settings.report_examples, experiment.seed)
     clients = {
         name: by_split(whole, np.where(owners == name, side, splits.LEFT_OUT))
         for name in np.unique(owners).tolist()
