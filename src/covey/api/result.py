@@ -75,33 +75,81 @@ class Result:
 
     @cached_property
     def _predictor(self) -> Predictor:
-        from covey.inference.predictor import Predictor
+        return predictor_of(self)
 
-        return Predictor(self.path, self._source, self._client)
+
+class Bundle:
+    """An exported model, which needs no torch. `covey.Bundle(folder)` opens one.
+
+    Attributes:
+        classes: The label of each output, or `None` for regression.
+        check: How far from the PyTorch model it was, on the samples that the export made up.
+    """
+
+    def __init__(self, path: FilePath) -> None:
+        from covey.inference.bundle import read_manifest
+
+        self.path = Path(path).expanduser().absolute()
+        manifest = read_manifest(self.path)
+        self.classes, self.threshold = manifest.fitted.problem.classes, manifest.fitted.threshold
+        self.int8, self.check = manifest.int8, manifest.check
+
+    def __repr__(self) -> str:
+        return f"Bundle({str(self.path)!r}, classes={self.classes})"
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def predict(self, x: Any) -> np.ndarray:
+        """Classes or values for unscaled samples: an array, a dict of arrays, or a data frame."""
+        return self._predictor.values(x)
+
+    def outputs(self, x: Any) -> np.ndarray:
+        """The same, with each class's probability in place of a class."""
+        return self._predictor.outputs(x)
+
+    @cached_property
+    def _predictor(self) -> Predictor:
+        return predictor_of(self.path)
+
+
+def predictor_of(
+    run: FilePath | Result | Bundle,
+    model: ModelSource | None = None,
+    client: str | None = None,
+    reader: str | None = None,
+) -> Predictor:
+    """Open a model. A result brings the module and the client that it was opened with."""
+    from covey.inference.predictor import Predictor
+
+    if isinstance(run, Bundle) and (model, client, reader) == (None, None, None):
+        return run._predictor
+    if isinstance(run, Result):
+        model, client = run._source if model is None else model, client or run._client
+    return Predictor(run.path if isinstance(run, Result) else run, model, client, reader)
 
 
 def predict(
-    run: FilePath | Result,
+    run: FilePath | Result | Bundle,
     files: FilePath | Iterable[FilePath],
     *,
     windows: bool = False,
     model: ModelSource | None = None,
     client: str | None = None,
+    reader: str | None = None,
 ) -> list[Prediction]:
     """Predict on raw files: once for a recording, or for each window; for each row of a `.npz`
     or a plain table; for each future row of a table of loads.
 
     Args:
+        run: A run or a bundle, or its folder.
         model: The module or factory, if the run was given one from Python.
         client: Whose model, if the run keeps some tensors local.
+        reader: `FILE.py:FUNCTION`, if a bundle's files need your own reader.
     """
     from covey.inference.files import predict_files
-    from covey.inference.predictor import Predictor
 
-    if isinstance(run, Result):
-        model = run._source if model is None else model
-        run = run.path
-    predictor = Predictor(run, model, client)
+    predictor = predictor_of(run, model, client, reader)
     paths = [files] if isinstance(files, str | os.PathLike) else files
     predictions: list[Prediction] = []
     for found in predict_files(predictor, paths, windows):

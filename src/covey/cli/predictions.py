@@ -1,11 +1,13 @@
-"""Predictions as CSV."""
+"""Predictions, and the tally of a replay, as CSV."""
 
 import csv
 import sys
 from itertools import chain, islice
+from statistics import median
 
 from covey.errors import UnreadableError
 from covey.inference.files import has_rows, predict_files
+from covey.inference.live.alarms import Alarms
 from covey.inference.predictor import Predictor
 from covey.runs.report.tables import inert
 
@@ -28,6 +30,17 @@ def print_predictions(predictor: Predictor, files: list[str], windows: bool) -> 
             print(f"Note: {found[0].file}{lead}: {fault}.", file=sys.stderr)
         writer.writerows([_cell(getattr(each, key)) for key in columns] for each in found)
     return usable
+
+
+def print_alarms(tallies: dict[str, Alarms]) -> None:
+    """A row for each label."""
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    counts = ["count", "hours", "found", "repeats", "false_alarms", "per_hour"]
+    writer.writerow(["label", *counts, "median_delay", "longest_delay"])
+    for label, tally in tallies.items():
+        delays = [of(tally.delays) if tally.delays else None for of in (median, max)]
+        figures = [*(getattr(tally, key) for key in counts), *delays]
+        writer.writerow([inert(label), *(it and round(it, 3) for it in figures)])
 
 
 def _columns(predictor: Predictor, files: list[str], windows: bool) -> list[str]:

@@ -53,20 +53,26 @@ class Onnx:
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # an error is raised, so it need not be logged as well
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-        self._types = {
-            it.name: _TYPES.get(it.type, np.float32) for it in self._session.get_inputs()
-        }
+        options.add_session_config_entry("session.disable_quant_qdq", "1")  # unpack int8 just once
+        try:
+            self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        except Exception as error:  # ONNX Runtime's errors share no other base
+            raise CoveyError(f"ONNX Runtime cannot load the model. {error}") from None
+        inputs = self._session.get_inputs()
+        self._types = {it.name: _TYPES.get(it.type, np.float32) for it in inputs}
+        self._by_row = any(it.shape[0] == 1 for it in inputs)
 
     def __call__(self, scaled: Mapping[str, np.ndarray]) -> np.ndarray:
-        feed = {
-            name: np.ascontiguousarray(array, self._types[name])
-            for name, array in zip(input_names(len(scaled)), scaled.values(), strict=True)
-            if name in self._types
-        }
+        named = dict(zip(input_names(len(scaled)), scaled.values(), strict=True))
+        rows = len(next(iter(named.values())))
+        parts = [slice(row, row + 1) for row in range(rows)] if self._by_row else [slice(None)]
+        feeds = (
+            {key: np.ascontiguousarray(named[key][part], kind) for key, kind in self._types.items()}
+            for part in parts
+        )
         try:
-            return np.asarray(self._session.run(None, feed)[0])
-        except Exception as error:  # ONNX Runtime's errors share no other base
+            return np.concatenate([self._session.run(None, feed)[0] for feed in feeds])
+        except Exception as error:
             raise CoveyError(f"The model fails on these samples. {error}") from None
 
 
@@ -77,6 +83,8 @@ def input_names(count: int) -> list[str]:
 
 def read_manifest(folder: Path) -> Manifest:
     """Read `bundle.json`, or say why it cannot be read."""
+    if not (folder / MANIFEST).exists():
+        raise CoveyError(f"{folder} is not a bundle: it has no {MANIFEST}. See covey export.")
     try:
         text = (folder / MANIFEST).read_text("utf-8-sig")
         if (version := json.loads(text)["format_version"]) > FORMAT_VERSION:

@@ -74,7 +74,10 @@ class Predictor:
             coding.scaled(problem, {key: array[at : at + size] for key, array in inputs.items()})
             for at in range(0, rows, size)
         )
-        return np.concatenate([coding.decoded(problem, self.backend(it)) for it in batches])
+        found = np.concatenate([coding.decoded(problem, self.backend(it)) for it in batches])
+        if problem.floors and self.fitted.threshold is not None:
+            return problem.floors.applied(inputs["x"], found, problem.positive)
+        return found
 
     def labels(self, outputs: np.ndarray) -> np.ndarray:
         """The likeliest classes, those that the run's threshold gives, or the values themselves."""

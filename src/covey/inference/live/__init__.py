@@ -1,0 +1,1 @@
+"""Follow a sensor as it sends, and turn its windows into events."""

@@ -1,0 +1,110 @@
+"""Turn a network into an ONNX graph, from scaled inputs to logits or scaled values."""
+
+import io
+import logging
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from copy import deepcopy
+
+import numpy as np
+import onnx
+import torch
+from onnx import numpy_helper
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+from torch import nn
+
+from covey.errors import CoveyError
+from covey.inference.bundle import input_names
+from covey.models.network import Network
+
+LARGEST = 2_000_000_000  # bytes; an ONNX file is one protocol buffer
+_LEAST_ROUNDED = 256  # weights in a tensor; smaller ones save nothing
+
+
+class _Whole(nn.Module):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.module, self._network = network.module, network
+
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+        named = dict(zip(self._network.problem.inputs, inputs, strict=True))
+        return self._network.values(self._network(named)).float()
+
+
+def to_onnx(
+    network: Network, example: Mapping[str, np.ndarray], rows: int | None
+) -> onnx.ModelProto:
+    """A float32 graph that takes batches of so many rows, or of any number."""
+    if sum(4 * tensor.numel() for tensor in network.tensors().values()) > LARGEST:
+        raise CoveyError("The model is over 2 GB, the most that a bundle holds.")
+    if network.dtype != torch.float32:
+        network = Network(deepcopy(network.module).float(), network.problem)
+    inputs = tuple(tensor[: rows or 3].clone() for tensor in network.as_tensors(example).values())
+    batch = {0: torch.export.Dim("batch")}
+    try:
+        with _quiet(), torch.no_grad():
+            program = torch.onnx.export(
+                _Whole(network).eval(),
+                inputs,
+                input_names=input_names(len(inputs)),
+                output_names=["output"],
+                dynamic_shapes=None if rows else ((batch,) * len(inputs),),
+                verbose=False,
+            )
+    except torch.onnx.OnnxExporterError as error:
+        cause = error.__cause__ or error
+        raise CoveyError(
+            "The model cannot be written as ONNX, which has no Python and no branching on the "
+            f"data. {type(cause).__name__}: {str(cause).strip().partition(chr(10))[0][:300]}"
+        ) from error
+    assert program
+    ClearMetadataAndDocStringPass()(program.model)  # each node notes the paths of its source files
+    return program.model_proto
+
+
+def round_to_int8(model: onnx.ModelProto) -> None:
+    """Store each weight matrix in 8 bits, with a scale for each row or column.
+
+    Activations stay floats. Rounding those needs either the users' data, or a range taken from
+    each batch, which would make one window's result depend on its neighbours.
+    """
+    graph, nodes = model.graph, []
+    for tensor in list(graph.initializer):
+        weights = numpy_helper.to_array(tensor)
+        if weights.dtype != np.float32 or weights.ndim < 2 or weights.size < _LEAST_ROUNDED:
+            continue
+        if not np.isfinite(weights).all():  # such as an attention mask
+            continue
+        axis, whole, scales = _rounded(weights)
+        names = [f"{tensor.name}.int8", f"{tensor.name}.scale"]
+        nodes.append(onnx.helper.make_node("DequantizeLinear", names, [tensor.name], axis=axis))
+        graph.initializer.remove(tensor)
+        graph.initializer.extend(map(numpy_helper.from_array, (whole, scales), names))
+    for node in nodes:
+        graph.node.insert(0, node)
+
+
+def _rounded(weights: np.ndarray) -> tuple[int, np.ndarray, np.ndarray]:
+    """The axis whose scales leave the least error, the whole numbers, and the scales."""
+    options = []
+    for axis in range(weights.ndim):
+        if 8 * weights.shape[axis] <= weights.size or weights.shape[axis] == min(weights.shape):
+            others = tuple(other for other in range(weights.ndim) if other != axis)
+            scales = np.maximum(np.abs(weights).max(others, keepdims=True) / 127, 1e-30)
+            whole = np.round(weights / scales)
+            error = np.square(whole * scales - weights).sum()
+            options.append((error, axis, whole.astype(np.int8), scales.ravel()))
+    return min(options, key=lambda option: option[0])[1:]
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter reports each step that it retries, through all four of these channels."""
+    before, sink = logging.root.manager.disable, io.StringIO()
+    logging.disable(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings(action="ignore"), redirect_stdout(sink), redirect_stderr(sink):
+            yield
+    finally:
+        logging.disable(before)
