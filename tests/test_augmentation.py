@@ -116,6 +116,13 @@ def test_a_clients_changes_depend_on_neither_cohort_nor_worker(monkeypatch):
     assert cohorts[-1] == 1
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+def test_cuda_makes_the_same_changes():
+    settings = {"augmentation": EVERYTHING, "training": {"batch_size": 8, "lr": 0.1}}
+    cpu, cuda = (run(settings | {"device": d}, data=images(), model=small) for d in ("cpu", "cuda"))
+    torch.testing.assert_close(weights(cuda), weights(cpu), rtol=0, atol=1e-9)
+
+
 class PlainStep(LocalStep):
     def train(self, client):
         optimizer = torch.optim.SGD(client.model.parameters(), client.lr)
@@ -143,7 +150,7 @@ def spy():
     return module
 
 
-@pytest.mark.parametrize("privacy", [None, {"unit": "record", "noise_multiplier": 1}])
+@pytest.mark.parametrize("privacy", [None, {"unit": "record", "epsilon": 8, "classes": [0, 1, 2]}])
 def test_only_training_batches_change_even_for_a_wide_or_private_model(privacy):
     SEEN.clear()
     data = {"a": (torch.zeros(60, 3, 1000), torch.arange(60) % 3)}

@@ -96,7 +96,7 @@ def _remounted(x: torch.Tensor, settings: Augmentation, draw: Draw) -> torch.Ten
 
 
 def _like(x: torch.Tensor, array: np.ndarray) -> torch.Tensor:
-    return torch.from_numpy(array).to(x.device, x.dtype)
+    return torch.from_numpy(array).to(x.dtype).to(x.device, non_blocking=True)
 
 
 def _check(settings: Augmentation, network: Network) -> None:

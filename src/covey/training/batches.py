@@ -15,6 +15,8 @@ from covey.models.state import Tensors
 TARGET = "/target"
 """The key of the targets in a batch. The other keys are the model's inputs."""
 
+_MOST_FOR_A_GPU = 1 << 28  # pixel values of a whole set of images, which become 1 GB of floats
+
 
 class Rows:
     """Samples, encoded for one network and held on its device."""
@@ -53,6 +55,10 @@ class FetchedRows(Rows):
 def encode(samples: Samples, network: Network) -> Rows:
     """Make samples ready for a network."""
     x, targets = samples.x, network.encode_targets(samples.y)
+    if isinstance(x, PixelRows) and network.device.type == "cuda":
+        sizes = (it.size if isinstance(it, np.ndarray) else it.stat().st_size for it in x.stores)
+        if sum(sizes) <= _MOST_FOR_A_GPU:  # a GPU would wait for each batch to be read
+            x = x.fetch(np.arange(len(samples)))
     if not isinstance(x, dict):
         return FetchedRows(samples, network, targets)
     return Rows(network.encode_inputs(x) | {TARGET: targets})
