@@ -9,16 +9,20 @@ from __future__ import annotations
 import json
 import shutil
 import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+import safetensors.torch
+from xxhash import xxh3_128_hexdigest
 
 from covey.api import notices
 from covey.data.loading import Loaded
 from covey.data.samples import ClientData, join
 from covey.errors import CoveyError, DivergedError
+from covey.experiment.availability_settings import Availability
 from covey.experiment.compression_settings import Compression
 from covey.experiment.safeguards import Baselines
 from covey.experiment.schema import Experiment, Stop
@@ -41,62 +45,88 @@ def resolve(experiment: Experiment, loaded: Loaded) -> Experiment:
 
 def run(whole: Simulation, final: Tensors, folder: RunFolder) -> dict[str, Any]:
     """Each baseline's test scores, or `None` if it diverged. Their runs lie in `baselines/`."""
-    experiment, scores = whole.loaded.experiment, dict[str, Any]()
-    with ExitStack() as stack:
-        home = folder.path / "baselines"
-        if experiment.privacy:  # these models have no noise, so they are not kept
-            home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    found = {}
+    with home(whole.loaded.experiment, folder) as place:
         for name, simulation in _variants(whole, final):
             notices.log.warning("Training the %s baseline.", name)
-            own = RunFolder(home / name)
-            _drop_if_outdated(own, experiment)
-            try:
-                scores[name] = simulation.run(own, resume=True)["scores"]["test"]
-            except DivergedError:
-                scores[name] = None
-    return scores
+            found[name] = scores(simulation, place / "baselines" / name)
+    return found
 
 
-def _variants(whole: Simulation, final: Tensors) -> Iterator[tuple[str, Simulation]]:
-    experiment, clients = whole.loaded.experiment, whole.loaded.clients
+@contextmanager
+def home(experiment: Experiment, folder: RunFolder) -> Iterator[Path]:
+    """Where further runs go. Under privacy their models have no noise, so they are not kept."""
+    with tempfile.TemporaryDirectory() if experiment.privacy else nullcontext(folder.path) as path:
+        yield Path(path)
+
+
+def scores(simulation: Simulation, path: Path) -> dict[str, Any] | None:
+    """Run or resume a further run, for its test scores. It has none if it diverges."""
+    _drop_if_outdated(path, simulation)
+    try:
+        found: dict[str, Any] = simulation.run(RunFolder(path), resume=True)["scores"]
+    except DivergedError:
+        return None
+    return found.get("test")
+
+
+def variant(whole: Simulation, settings: Experiment, data: Mapping[str, ClientData]) -> Simulation:
+    """The same code and problem, under other settings."""
+    loaded = replace(whole.loaded, experiment=settings, clients=dict(data), diagnose=None)
+    return replace(whole, loaded=loaded, strategy=None)
+
+
+def alone(whole: Simulation) -> Simulation:
+    """Each client that has training data, by itself."""
+    training = {name: data for name, data in whole.loaded.clients.items() if "train" in data}
+    return variant(whole, _plain(whole.loaded.experiment).with_("model", local=["*"]), training)
+
+
+def fine_tuned(whole: Simulation, final: Tensors, rounds: int, lr: float) -> Simulation:
+    """The same, from the final global model."""
+    loaded = alone(whole).loaded
+    tuning = loaded.experiment.model_copy(update={"rounds": rounds, "stop": Stop()})
+    tuning = tuning.with_("training", lr=lr, schedule="constant")
+    return replace(variant(whole, tuning, loaded.clients), weights=final, grown=True)
+
+
+def _plain(experiment: Experiment) -> Experiment:
     off: dict[str, Any] = {
         "privacy": None,
         "attack": None,
+        "availability": Availability(),
         "personalisation": None,
         "baselines": Baselines(),
         "strategy": Strategy(),
     }
     off["compression"] = Compression()
-    plain = experiment.model_copy(update=off).with_("fleet", joins={})
+    return experiment.model_copy(update=off).with_("fleet", joins={})
 
-    def variant(settings: Experiment, data: dict[str, ClientData], **changes: Any) -> Simulation:
-        loaded = replace(whole.loaded, experiment=settings, clients=dict(data), diagnose=None)
-        return replace(whole, loaded=loaded, strategy=None, **changes)
 
+def _variants(whole: Simulation, final: Tensors) -> Iterator[tuple[str, Simulation]]:
+    experiment, clients = whole.loaded.experiment, whole.loaded.clients
     pooled = {
         _POOL: {"train": join([data["train"] for data in clients.values() if "train" in data])}
     }
     for name, data in clients.items():
         if held_out := {split: samples for split, samples in data.items() if split != "train"}:
             pooled[name] = held_out
-    yield "centralised", variant(plain.with_("model", local=[]), pooled)
+    yield "centralised", variant(whole, _plain(experiment).with_("model", local=[]), pooled)
 
-    training = {name: data for name, data in clients.items() if "train" in data}
-    if any("test" in data for data in training.values()):
-        alone = plain.with_("model", local=["*"])
-        yield "local", variant(alone, training)
+    if any({"train", "test"} <= data.keys() for data in clients.values()):
+        yield "local", alone(whole)
         if not experiment.model.local:
-            settings = experiment.baselines
-            tuning = alone.model_copy(update={"rounds": settings.fine_tune_rounds, "stop": Stop()})
-            tuning = tuning.with_("training", lr=settings.fine_tune_lr, schedule="constant")
-            yield "personalised", variant(tuning, training, weights=final, grown=True)
+            rounds, lr = experiment.baselines.fine_tune_rounds, experiment.baselines.fine_tune_lr
+            yield "personalised", fine_tuned(whole, final, rounds, lr or 0.0)
 
 
-def _drop_if_outdated(own: RunFolder, experiment: Experiment) -> None:
-    """More rounds, or other fine-tuning, make the baselines of an earlier ending void."""
-    marker = own.path.with_suffix(".json")
-    made_for = json.dumps([experiment.rounds, experiment.baselines.table()])
+def _drop_if_outdated(path: Path, simulation: Simulation) -> None:
+    """More rounds, other fine-tuning or another start make the run of an earlier ending void."""
+    experiment, marker = simulation.loaded.experiment, path.with_suffix(".json")
+    start = (simulation.weights or {}) if simulation.grown else {}
+    digest = xxh3_128_hexdigest(safetensors.torch.save(start))
+    made_for = json.dumps([experiment.rounds, experiment.training.lr, digest])
     if not marker.exists() or marker.read_text() != made_for:
-        shutil.rmtree(own.path, ignore_errors=True)
+        shutil.rmtree(path, ignore_errors=True)
         marker.parent.mkdir(exist_ok=True)
         marker.write_text(made_for)

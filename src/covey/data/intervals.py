@@ -38,7 +38,7 @@ def read_intervals(path: Path, data: Data, sources: list[Source]) -> dict[str, I
     """The intervals of each recording that has any, by its name."""
     if not path.is_file():
         raise CoveyError(f"data.labels: there is no file {path}. Give its path from data.path.")
-    if data.format == "amplitudes":  # these two then describe the recordings
+    if data.format in ("amplitudes", "sensors"):  # these two then describe the recordings
         data = data.model_copy(update={"sheet": None, "header": True})
     table, *others = read_tables(path, path.name, data, COLUMNS)
     if others:

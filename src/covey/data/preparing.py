@@ -74,7 +74,8 @@ class Preparer:
         read_content(path)  # a file that is missing is the cause, and not its other sensors
         files = layout.files(path, data)
         # A copy is known by its readings, whatever its name and labels.
-        digest = _digest(files, [fields.get(key) for key in layout.PARTS] if fields else [])
+        parts = [*layout.PARTS, *(data.fields or ())]
+        digest = _digest(files, [fields[key] for key in parts] if fields else [])
         labels = [] if fields is None else layout.label_files(path)
         key = _digest(labels, [digest, fields, data.only])
         return self._prepared(key, digest, lambda: layout.read(files, data, signal, fields))

@@ -14,6 +14,7 @@ from covey.data.patterns import Pattern, Source, check_only, check_spelling, cho
 from covey.data.preparing import Preparer, Windows
 from covey.data.samples import TRAIN, ClientData, Findings, Samples
 from covey.data.sides import Entry
+from covey.data.wearables.triads import with_triads
 from covey.errors import CoveyError, UnreadableError, listing, suggestion
 from covey.experiment.data_settings import Data
 from covey.experiment.schema import Experiment
@@ -50,6 +51,8 @@ def resolve(experiment: Experiment) -> Experiment:
     if sides.vantage(data) in fields:
         experiment = experiment.fill("split", stratified=False)
     signal = experiment.signal or Signal()
+    if data.wearable:
+        signal = with_triads(signal, wearables.layout(data).channels(data))
     step = signal.window / 2 if data.wearable and signal.length > 1 else signal.window
     return experiment.model_copy(update={"signal": signal}).fill("signal", step=step)
 

@@ -1,6 +1,6 @@
 """How the packets of a capture arrived: how often, with what gaps, and from whom."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -18,6 +18,7 @@ class Traffic:
         silence: The longest time between two packets, in seconds.
         transmitter: The address whose packets were used, if the file names any.
         transmitters: How many packets the file has from each address, used or not.
+        shape: Of one reading, such as antenna pairs by subcarriers.
     """
 
     packets: int
@@ -27,6 +28,7 @@ class Traffic:
     silence: float
     transmitter: str | None
     transmitters: dict[str, int]
+    shape: list[int] = field(default_factory=list)
 
     @staticmethod
     def of(recording: Recording, max_gap: float) -> "Traffic":
@@ -42,4 +44,5 @@ class Traffic:
             silence=float(steps.max(initial=0)),
             transmitter=recording.transmitter,
             transmitters=dict(recording.transmitters),
+            shape=list(recording.values.shape[1:]),
         )

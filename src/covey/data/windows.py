@@ -49,7 +49,8 @@ def _cut(
         raise UnreadableError(
             f"it lasts {max(seconds):.1f} s{between}, less than signal.window ({signal.window:g} s)"
         )
-    if sum(seconds) * rate * values[0].size * max(1, length / step) > MOST_VALUES:
+    channels = values[0].size + signal.added_channels
+    if sum(seconds) * rate * channels * max(1, length / step) > MOST_VALUES:
         raise CoveyError(
             f"One recording would give over {MOST_VALUES:,} values. Lower signal.rate, raise "
             "signal.step, or cut the recordings into shorter files."
@@ -80,7 +81,10 @@ def _channels(values: np.ndarray, signal: Signal) -> np.ndarray:
         if signal.bands > (own := values.shape[-1] if values.ndim > 1 else 1):
             raise UnreadableError(f"it has {own} subcarriers, fewer than signal.bands")
         values = pool_bands(values.reshape(len(values), *values.shape[1:-1], own), signal.bands)
-    if signal.lda and (inputs := signal.width(signal.lda, values[0].size)) > MOST_LDA_INPUTS:
+    if (last := max(map(max, signal.devices), default=-2) + 2) > values[0].size:
+        raise CoveyError(f"signal.triads needs {last} channels, and there are {values[0].size}.")
+    channels = values[0].size + signal.added_channels
+    if signal.lda and (inputs := signal.width(signal.lda, channels)) > MOST_LDA_INPUTS:
         raise CoveyError(
             f"signal.lda would take {inputs:,} values a window, past its limit of "
             f"{MOST_LDA_INPUTS:,}. Lower signal.bands, signal.rate or signal.window."

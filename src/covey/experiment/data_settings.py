@@ -68,6 +68,8 @@ class Data(Section):
     channels: Annotated[Texts | None, Only("format", "mhealth", "sensors")] = None
     label: Annotated[Name | None, _SENSORS] = None
     """The column that holds each reading's label."""
+    fields: Annotated[Texts | None, _SENSORS] = None
+    """The columns that tell apart the recordings of one file."""
     align: Annotated[Literal["time", "start"] | None, _SENSORS] = None
     transitions: Annotated[bool, Only("format", "hapt")] = False
     time: Annotated[Name | None, _TIMED] = None
@@ -213,6 +215,8 @@ class DataSettings(Section):
     def _signal_needs_recordings(self) -> Self:
         if self.signal and not self.data.recordings:
             raise BadKey("signal", "has no effect on ready samples, only on recordings.")
+        if self.signal and self.signal.devices and self.data.format in _CAPTURES:
+            raise BadKey("signal", "has gravity or orientation, which Wi-Fi captures lack.")
         return self
 
     @model_validator(mode="after")

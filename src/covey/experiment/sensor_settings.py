@@ -8,6 +8,7 @@ from covey.experiment.section import Section
 from covey.experiment.values import Positive, Texts
 
 TimeUnit = Literal["s", "ms", "us", "ns"]
+PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 Name = Annotated[str, Field(min_length=1, coerce_numbers_to_str=True)]
 
 

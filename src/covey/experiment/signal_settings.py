@@ -8,11 +8,12 @@ from covey.errors import suggestion
 from covey.experiment.section import BadKey, Only, Section
 from covey.experiment.values import Count, NonNegative, Positive, Texts
 
-FEATURES = ("motion", "burst", "amplitude", "statistics", "differences")
+FEATURES = ("motion", "burst", "amplitude", "statistics", "differences", "fft")
 OF_ANY_CHANNELS = {"motion": 153, "burst": 70}
 """The features whose number does not depend on the antennas."""
 FOR_WEARABLES = {"rate": 50.0, "max_gap": 0.25, "window": 2.56, "features": "amplitude"}
 """The defaults that differ when the sensors are worn."""
+GRAVITY_CUTOFF = 0.3  # Hz
 MOST_LDA_INPUTS = 2048  # each client sends a square matrix of this side: 34 MB
 
 
@@ -28,6 +29,11 @@ class Signal(Section):
     emd_modes: Annotated[int, Field(ge=0, le=32)] = 0
     wavelet: str | None = None
     wavelet_levels: Count | None = None
+    gravity: bool = False
+    orientation: bool = False
+    gravity_cutoff: Positive | None = None
+    triads: list[Annotated[list[Count], Field(min_length=1)]] | None = None
+    """For each device, the x channel of its accelerometer, then those of its other sensors."""
     features: Texts = Field(default=["motion"])
     lda: str | None = None
     lda_shrinkage: Annotated[float, Field(ge=0, le=1), Only("lda", *FEATURES)] = 0.1
@@ -43,6 +49,16 @@ class Signal(Section):
         return bool(self.emd_modes or self.wavelet)
 
     @property
+    def devices(self) -> list[list[int]]:
+        """The triads of each device whose gravity is needed."""
+        return (self.triads or [[1]]) if self.gravity or self.orientation else []
+
+    @property
+    def added_channels(self) -> int:
+        """How many channels gravity and orientation add."""
+        return sum(3 * self.gravity + (3 + 2 * len(it)) * self.orientation for it in self.devices)
+
+    @property
     def keeps_time(self) -> bool:
         """Whether a window stays `[channels, time]`, and does not become a vector."""
         return self.features == ["amplitude"] and not self.lda
@@ -55,6 +71,7 @@ class Signal(Section):
     def width(self, feature: str, channels: int) -> int:
         """How many values one of the features gives for a window."""
         each = {"amplitude": self.length, "statistics": 5, "differences": self.length - 1}
+        each["fft"] = self.length // 2 + 1
         return OF_ANY_CHANNELS.get(feature) or each[feature] * channels
 
     def lda_inputs(self, total: int) -> int:
@@ -84,6 +101,21 @@ class Signal(Section):
             raise BadKey("window", "must hold two readings to have differences.")
         if self.emd_modes and self.length < 5:
             raise BadKey("emd_modes", "has no effect on a window of under five readings.")
+        return self
+
+    @model_validator(mode="after")
+    def _gravity_fits(self) -> Self:
+        for key in ("gravity_cutoff", "triads"):
+            if getattr(self, key) is not None and not self.devices:
+                raise BadKey(key, "has no effect without gravity or orientation.")
+        if self.devices and (self.gravity_cutoff or GRAVITY_CUTOFF) >= self.rate / 2:
+            raise BadKey("gravity_cutoff", "must be below half of signal.rate.")
+        if self.devices and (self.bands or OF_ANY_CHANNELS.keys() & self.features):
+            key = "gravity" if self.gravity else "orientation"
+            raise BadKey(key, "is for wearables, and bands, 'motion' and 'burst' for Wi-Fi.")
+        axes = [first + n for device in self.devices for first in device for n in range(3)]
+        if len(set(axes)) < len(axes) or self.triads == []:
+            raise BadKey("triads", "must name x channels that are three or more apart.")
         return self
 
     @model_validator(mode="after")

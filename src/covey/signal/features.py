@@ -4,6 +4,7 @@ import numpy as np
 
 from covey.experiment.signal_settings import Signal
 from covey.signal.burst import burst_windows
+from covey.signal.gravity import with_gravity
 from covey.signal.motion import motion_windows
 from covey.signal.windows import cut
 
@@ -28,6 +29,8 @@ def describe(values: np.ndarray, starts: np.ndarray, signal: Signal) -> np.ndarr
     batches = []
     for first in range(0, len(starts), size):
         windows = _denoised(cut(flat, starts[first : first + size], signal.length), signal)
+        if signal.devices:
+            windows = with_gravity(windows, signal)
         fused = windows if signal.keeps_time else _fused(windows, shape, signal)
         batches.append(fused.astype(np.float32, copy=False))
     return np.concatenate(batches)
@@ -48,6 +51,18 @@ def statistics(windows: np.ndarray) -> np.ndarray:
     squares = np.square(scaled)
     skewness, kurtosis = (squares * scaled).mean(-1), np.square(squares).mean(-1) - 3 * varies
     return np.stack([mean, variance, deviation, skewness, kurtosis], -1)
+
+
+def spectrum(windows: np.ndarray) -> np.ndarray:
+    """The amplitude at each frequency from 0 to half the rate, in place of the last axis.
+
+    >>> spectrum(np.array([[5.0, 2.0, -1.0, 2.0]])).tolist()
+    [[2.0, 3.0, 0.0]]
+    """
+    length = windows.shape[-1]
+    amplitudes = np.abs(np.fft.rfft(windows.astype(np.float64))) / length
+    amplitudes[..., 1 : (length + 1) // 2] *= 2  # each stands for its negative frequency too
+    return amplitudes
 
 
 def _denoised(windows: np.ndarray, signal: Signal) -> np.ndarray:
@@ -71,6 +86,8 @@ def _fused(windows: np.ndarray, shape: tuple[int, ...], signal: Signal) -> np.nd
             parts.append(_MOTION[name](end_to_end, signal.rate, starts, signal.length))
         elif name == "statistics":
             parts.append(statistics(windows))
+        elif name == "fft":
+            parts.append(spectrum(windows))
         else:
             parts.append(np.diff(windows) if name == "differences" else windows)
     return np.concatenate([part.reshape(len(part), -1, 1) for part in parts], 1)

@@ -8,9 +8,9 @@ from covey.data.arrays import open_npz
 from covey.data.recording import Recording
 from covey.errors import CoveyError, UnreadableError, listing
 from covey.experiment.data_settings import Data
+from covey.experiment.sensor_settings import PER_SECOND
 from covey.experiment.table_settings import plain_name
 
-_PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _LARGEST = 1e18  # whose square is still a float32
 
 
@@ -31,7 +31,7 @@ def read(path: Path, data: Data) -> Recording:
     elif times.dtype.kind not in "fiuc" or times.shape != values.shape[:1]:
         raise UnreadableError(f"data.time does not give a number for each of {len(values)} rows")
     else:
-        times = times.real.astype(float) / _PER_SECOND[data.time_unit or "s"]
+        times = times.real.astype(float) / PER_SECOND[data.time_unit or "s"]
     values = np.abs(values) if values.dtype.kind == "c" else values
     values = values[:, None] if values.ndim == 1 else values
     sound = (np.abs(values, dtype=float) < _LARGEST).reshape(len(values), -1).all(axis=1)

@@ -18,7 +18,7 @@ class Layout(Protocol):
     """How one format keeps its recordings."""
 
     PARTS: tuple[str, ...]
-    """The fields that tell apart the recordings of one file."""
+    """The fields that tell apart the recordings of one file, besides any in `data.fields`."""
 
     def fields(self, data: Data) -> list[str]:
         """What is known about each recording. With `label`, a recording has just one."""

@@ -12,6 +12,7 @@ from covey.experiment.signal_settings import Signal
 from covey.signal.resample import sample, stretches
 
 _LARGEST = 1e18  # whose square is still a float32
+_ASTRAY = 20  # rows
 _MISSED = 2.5  # periods: a slow sensor's silence is a gap once it has missed two readings
 
 
@@ -25,13 +26,13 @@ def stream(
         raise UnreadableError(f"{name} has fewer than two rows without a blank")
     if lost := len(times) - len(rows):
         faults.append(f"{name}: {lost} rows with a blank or infinite value were left out")
-    if (np.diff(times[rows]) < 0).any():
+    if (back := np.diff(times[rows]) < 0).any():
         order = np.argsort(times[rows], kind="stable")
-        # A clock that restarts gives two runs of readings, which sorting would shuffle together.
-        if (np.abs(np.diff(order)) > len(rows) // 10).mean() > 0.01 and _in_runs(times[rows]):
-            row = rows[(np.diff(times[rows]) < 0).argmax() + 1] + 1
+        # Sorting would shuffle together two runs of readings that claim the same times.
+        if (np.abs(np.diff(order)) > _ASTRAY).sum() > 3 * back.sum() + _ASTRAY:
             raise UnreadableError(
-                f"the clock of {name} starts again at reading {row}; cut the file there"
+                f"the clock of {name} starts again at reading {rows[back.argmax() + 1] + 1}; cut "
+                "the file there, or name the column that tells its recordings apart in data.fields"
             )
         rows = rows[order]
         faults.append(f"{name}: its rows were put in order of time")
@@ -84,17 +85,15 @@ def fuse(streams: Mapping[str, Recording], signal: Signal) -> Recording:
 
 def end_to_end(parts: Sequence[Recording], pause: float) -> Recording:
     """Recordings one after the other, with a break between each two."""
+    labels = [it.labels for it in parts if it.labels is not None]
     starts = np.cumsum([0.0] + [it.times[-1] + pause for it in parts[:-1]])
     return Recording(
         np.concatenate([it.times + start for it, start in zip(parts, starts, strict=True)]),
         np.concatenate([it.values for it in parts]),
         tuple(fault for it in parts for fault in it.faults),
+        labels=np.concatenate(labels) if labels else None,
         breaks=tuple(np.cumsum([len(it.times) for it in parts[:-1]]).tolist()),
     )
-
-
-def _in_runs(times: np.ndarray) -> bool:
-    return bool((np.diff(times) < 0).mean() < 0.05)
 
 
 def _spread(times: np.ndarray, max_gap: float) -> np.ndarray:
@@ -107,7 +106,7 @@ def _spread(times: np.ndarray, max_gap: float) -> np.ndarray:
     if len(stamps) == len(times):
         return times
     steps = np.diff(stamps, append=np.inf)
-    usual = float(np.median(steps[:-1] / counts[:-1]))
+    usual = float(np.quantile(steps[:-1] / counts[:-1], 0.5, method="lower"))
     # Stamps in whole seconds are further apart than a gap, and yet nothing is missing.
     unbroken = steps <= np.maximum(max_gap, 1.5 * usual * counts)
     period = np.where(unbroken, steps / counts, usual)
