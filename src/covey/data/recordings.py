@@ -101,6 +101,9 @@ def read_clients(
         check_classes(data.classes or {}, labels)
     wanted = None if by_name else only.pop("label", None)
     check_spelling(sources, list(only))
+    if isinstance(split, splits.SiteSplit):  # one site need not hold every value
+        held = splits.values([source.fields for source in sources])
+        only = {key: [it for it in own if it in held.get(key, ())] for key, own in only.items()}
     sources = choose(sources, only, findings)
     findings.fields = splits.values([source.fields for source in sources])
     if sources and split.kind == "holdout":

@@ -48,15 +48,21 @@ def vantage(data: Data) -> str:
 def check_holdout(sources: list[Source], split: Split) -> None:
     """Refuse a held-out field or value that the data lacks."""
     fields = [source.fields for source in sources]
-    splits.check_holdout(fields, _spelled_out(split, fields, least=1))
+    seen, holdout = splits.values(fields), dict(split.holdout or {})
+    holdout |= {
+        key: [*(it for it in wanted if it != LAST), *seen[key]]
+        for key, wanted in holdout.items()
+        if LAST in wanted and key in seen
+    }
+    splits.check_holdout(fields, split.model_copy(update={"holdout": holdout}))
 
 
-def _spelled_out(split: Split, fields: list[dict[str, str]], least: int) -> Split:
-    """With a value for `LAST`, where the field has `least` values and not that word."""
+def _spelled_out(split: Split, fields: list[dict[str, str]]) -> Split:
+    """With a value for `LAST`, where the field has several values and none is that word."""
     holdout = dict(split.holdout or {})
     for key, wanted in holdout.items():
         seen = {own[key] for own in fields if key in own}
-        if LAST in wanted and LAST not in seen and len(seen) >= least:
+        if LAST in wanted and LAST not in seen and len(seen) > 1:
             holdout[key] = [max(seen, key=natural) if it == LAST else it for it in wanted]
     return split.model_copy(update={"holdout": holdout})
 
@@ -77,7 +83,7 @@ def assign(entries: list[Entry], experiment: Experiment) -> None:
         for entry, side in zip(entries, np.split(sides, ends[:-1]), strict=True):
             entry.side = side
     else:
-        own = _spelled_out(split, [entry.source.fields for entry in entries], least=2)
+        own = _spelled_out(split, [entry.source.fields for entry in entries])
         for entry in entries:
             if split.kind == "holdout":
                 entry.side[:] = splits.held_out([entry.source.fields], own)[0]

@@ -52,7 +52,8 @@ class Movement(nn.Module):
         level = _mean(x)
         shape, strength = _normalised(x - level)
         jerks, pace = _normalised(x[..., 1:] - x[..., :-1])
-        power = sum((shape[..., at : at + self.size] @ self.waves).square() for at in self.starts)
+        segments = torch.stack([shape[..., at : at + self.size] for at in self.starts], 2)
+        power = (segments @ self.waves).square().sum(2)
         squares = shape.square()
         measures = [
             2 * level,

@@ -49,7 +49,7 @@ class _Uses(TorchFunctionMode):
     """Notes which of some tensors each operation takes."""
 
     def __init__(self, names: Mapping[int, str]) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self._names = names
         self.calls: list[set[str]] = []
 

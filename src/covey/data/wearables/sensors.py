@@ -79,7 +79,7 @@ def read(files: list[Path], data: Data, signal: Signal, fields: Fields | None) -
     def fused(part: tuple[str, ...]) -> Recording:
         streams = {}
         for (path, sensor), table in zip(sensors, tables, strict=True):
-            rows = table.parts.get(part, [])
+            rows = table.parts.get(part, slice(0))
             labels = None if table.labels is None else table.labels[rows]
             own = stream(table.times[rows], table.values[rows], path.name, labels)
             zero = own.times[0] if data.align == "start" else 0

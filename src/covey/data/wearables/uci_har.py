@@ -67,7 +67,7 @@ def read(files: list[Path], data: Data, signal: Signal, fields: Fields | None) -
     """Join rows again where they overlap, so that a split in time can keep those together."""
     lines = {file.name: text.lines(read_content(file), file.name) for file in files}
     known = {it.name: text.read_rows(it, 1)[:, 0] for it in label_files(files[0])} if fields else {}
-    counts = {name: len(rows) for name, rows in (*lines.items(), *known.items())}
+    counts = {k: len(it) for k, it in lines.items()} | {k: len(it) for k, it in known.items()}
     if len(set(counts.values())) > 1:
         few, many = min(counts, key=counts.__getitem__), max(counts, key=counts.__getitem__)
         raise UnreadableError(f"{many} has {counts[many]} rows but {few} has {counts[few]}")
