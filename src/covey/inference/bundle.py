@@ -15,7 +15,8 @@ from covey.experiment.schema import Experiment
 from covey.inference.trained import Fitted
 
 FORMAT_VERSION = 1
-MANIFEST, MODEL, DETECTOR = "bundle.json", "model.onnx", "detector.onnx"
+MANIFEST, MODEL = "bundle.json", "model.onnx"
+DETECTOR, DETECTOR_FOLDER = "detector.onnx", "detector"
 OWNERS_READER = "--reader"
 """Stands for `data.reader`. A bundle names no code, so opening one never runs any."""
 
@@ -103,6 +104,10 @@ def open_bundle(folder: Path) -> tuple[Experiment, Fitted, Onnx]:
         raise _damaged(folder / MANIFEST) from None
     if experiment.data.reader:
         experiment = experiment.with_("data", reader=OWNERS_READER)
+    if (detector := experiment.detector) and detector.onnx:
+        experiment = experiment.with_("detector", onnx=folder / DETECTOR)
+    elif detector and detector.hub == DETECTOR_FOLDER:
+        experiment = experiment.with_("detector", hub=str(folder / DETECTOR_FOLDER))
     if not file.is_file() or xxh3_128_hexdigest(graph := file.read_bytes()) != manifest.digest:
         raise _damaged(file)
     return experiment, manifest.fitted, Onnx(graph)

@@ -1,5 +1,7 @@
 """Write a run's model as a bundle, once the ONNX graph has matched the PyTorch module."""
 
+import logging
+import shutil
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -52,10 +54,26 @@ def write_bundle(predictor: Predictor, out: Path, int8: bool) -> None:
         (whole := Path(scratch) / "bundle").mkdir()
         for name, content in files.items():
             write_atomically(whole / name, content)
+        _copy_detector(predictor.experiment, whole)
         check_free(out)
         with suppress(FileNotFoundError):
             out.rmdir()
         whole.rename(out)
+
+
+def _copy_detector(experiment: Experiment, folder: Path) -> None:
+    if not (detector := experiment.detector):
+        return
+    if detector.onnx:
+        if not detector.onnx.is_file():
+            raise CoveyError(f"The run's detector, {detector.onnx}, is missing. Put it back.")
+        shutil.copyfile(detector.onnx, folder / bundle.DETECTOR)
+        return
+    if detector.hub and Path(detector.hub).is_dir():
+        shutil.copytree(detector.hub, folder / bundle.DETECTOR_FOLDER)
+    logging.getLogger("covey").warning(
+        "This bundle's detector needs torch. For one that does not, train with detector.onnx."
+    )
 
 
 def _checked_graph(predictor: Predictor, int8: bool) -> tuple[bytes, dict[str, float]]:
@@ -141,5 +159,9 @@ def _settings(experiment: Experiment) -> dict[str, Any]:
         data["labels"] = "labels.csv"
     if "reader" in data:
         data["reader"] = bundle.OWNERS_READER
+    if (detector := experiment.detector) and detector.onnx:
+        kept["detector"]["onnx"] = bundle.DETECTOR
+    elif detector and detector.hub and Path(detector.hub).is_dir():
+        kept["detector"]["hub"] = bundle.DETECTOR_FOLDER
     detects = {key: value for key in ("positive",) if (value := table["evaluation"].get(key))}
     return dict(sorted(kept.items())) | {"evaluation": detects}

@@ -40,10 +40,14 @@ def decoder_for(experiment: Experiment) -> Decoder:
     """What reads a stream in this experiment's format."""
     if experiment.data.format in FRAMERS:
         return Captures(experiment.data)
-    raise CoveyError(
-        f"Format {experiment.data.format!r} is read a whole file at a time. Use covey predict "
-        "--windows on each finished file."
-    )
+    if experiment.data.reader:
+        raise CoveyError(
+            "Your own reader takes a whole file at a time, so its stream cannot be watched. Use "
+            "covey predict --windows on each finished file."
+        )
+    from covey.inference.live.tables import Tables
+
+    return Tables(experiment)
 
 
 class Captures:

@@ -19,7 +19,7 @@ class Detection(NamedTuple):
 class Votes:
     """Raises a class when its mean probability over the last few windows reaches a level.
 
-    It is raised again only after that mean has lapsed, and by a window that shares no reading with
+    It is raised again only after that mean has lapsed, and by windows that share no reading with
     those that raised it before.
     """
 
@@ -45,12 +45,15 @@ class Votes:
         self._recent.clear()
 
     def _decide(self, voters: int) -> Iterator[Detection]:
-        means = np.sum([chances for _, chances in self._recent], 0) / voters
-        start, end = self._recent[0][0] - self._window, self._recent[-1][0]
+        ends, chances = (np.array(column) for column in zip(*self._recent, strict=True))
+        starts = ends - self._window
         for label, level in self._levels.items():
-            if means[label] < level:
+            new = starts >= self._until[label] - 1e-6
+            if chances[:, label].sum() / voters < level:
                 self._raised.discard(label)
-            elif label not in self._raised and end - self._window >= self._until[label] - 1e-6:
+            elif label not in self._raised and chances[new, label].sum() / voters >= level:
                 self._raised.add(label)
-                self._until[label] = end
-                yield Detection(label, float(means[label]), start, end)
+                self._until[label] = end = float(ends[-1])
+                yield Detection(
+                    label, float(chances[new, label].mean()), float(starts[new][0]), end
+                )
