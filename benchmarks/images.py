@@ -71,9 +71,8 @@ def time_loads(experiment: Experiment) -> None:
         for title in ("First load", "From the cache"):
             wall, cpu = time.perf_counter(), time.process_time()
             clients = load_clients(experiment, {}, os.cpu_count() or 1).clients
-            print(
-                f"{title}: {time.perf_counter() - wall:.1f} s, {time.process_time() - cpu:.1f} s CPU"
-            )
+            wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+            print(f"{title}: {wall:.1f} s, {cpu:.1f} s CPU")
         cpu, count = time.process_time(), 0
         for samples in (data["train"] for data in clients.values()):
             order = np.random.default_rng(0).permutation(len(samples))

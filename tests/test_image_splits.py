@@ -13,8 +13,10 @@ from support import model_bytes, run
 
 from covey.data.images import catalogue, source, store
 from covey.data.images.decoding import decode
+from covey.devices.site import load_site
 from covey.errors import CoveyError
 from covey.experiment.image_settings import Images
+from covey.experiment.loading import load
 
 GIVEN = ("train/cat", "train/dog", "test/cat", "test/dog")
 
@@ -140,6 +142,18 @@ def test_a_site_splits_as_it_would_alone_and_at_any_size():
         np.testing.assert_array_equal(pixels(samples), pixels(alone[split]))
         small = [Image.fromarray(it[0]).resize((16, 16)) for it in pixels(larger[split])]
         np.testing.assert_array_equal(pixels(samples)[:, 0], small)
+
+
+def test_a_device_reads_its_own_folder_with_the_same_experiment():
+    tree("north/train/cat", "north/train/dog", "south/train/cat", "south/test/cat")
+    shared = {"data__client": "site", "split__kind": "given"}
+    simulated = loaded(**shared).clients["north"]
+    site = load_site(load(settings("data/north", **shared)), {}, "north", {}, False).clients[
+        "north"
+    ]
+    assert list(site) == list(simulated) == ["train", "validation"]
+    for split, samples in simulated.items():
+        np.testing.assert_array_equal(pixels(samples), pixels(site[split]))
 
 
 def test_unstratified_sides_do_not_move_when_an_image_is_added():

@@ -65,12 +65,12 @@ def describe(confusion: np.ndarray, counts: np.ndarray, intervals: bool) -> dict
             if name == "auroc":  # these counts lack the covariances, so take the widest case
                 interval = tuple(np.mean(ends, axis=0))
             else:
-                variance = _variance_of_mean(confusion, defined, name)
-                interval = wilson(mean, _trials(mean, variance, len(defined) * own[own > 0].min()))
+                spread = _variance_of_mean(confusion, defined, name)
+                interval = wilson(mean, _trials(mean, spread, len(defined) * own[own > 0].min()))
             macro[name] = _figure(mean, interval if intervals else None)
-    for row, scored in enumerate(classes if len(classes) <= MOST_CURVES else ()):
-        if "auroc" in scored:
-            scored["roc"] = ranks.curve(counts[row])
+    for scored, its_counts in zip(classes, counts, strict=True):
+        if "auroc" in scored and len(classes) <= MOST_CURVES:
+            scored["roc"] = ranks.curve(its_counts)
     return {"classes": classes, "macro": macro}
 
 

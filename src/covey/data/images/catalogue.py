@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from math import prod
 
 from covey.data.images.decoding import Decoded, decode
 from covey.data.patterns import Source
@@ -12,7 +13,7 @@ from covey.experiment.image_settings import Images
 LABEL, SITE, PATIENT, SPLIT = "label", "site", "patient", "split"
 MOST_IMAGES = 1_000_000
 
-_CHUNK = 64
+_CHUNK, _CHUNK_BYTES = 64, 1 << 21
 
 Reader = Callable[[list[Source], Images, int], Iterator[Decoded | str]]
 """Yields each source's image in turn, or the reason why it cannot be used."""
@@ -28,9 +29,10 @@ def read_files(sources: list[Source], settings: Images, threads: int) -> Iterato
             return str(error)
 
     def chunk(start: int) -> list[Decoded | str]:
-        return [attempt(source) for source in sources[start : start + _CHUNK]]
+        return [attempt(source) for source in sources[start : start + step]]
 
-    starts, ahead = range(0, len(sources), _CHUNK), 2 * threads
+    step = min(_CHUNK, _CHUNK_BYTES // prod(settings.shape) + 1)
+    starts, ahead = range(0, len(sources), step), 2 * threads
     with ThreadPoolExecutor(threads) as pool:
         for first in range(0, len(starts), ahead):  # so that the set is never all in memory
             for done in pool.map(chunk, starts[first : first + ahead]):

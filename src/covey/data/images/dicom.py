@@ -12,7 +12,7 @@ from covey.experiment.image_settings import Images
 
 try:
     import pydicom
-    from pydicom import pixels
+    from pydicom.pixels import processing
 except ImportError:
     raise CoveyError("DICOM files need pydicom: pip install 'covey[dicom]'.") from None
 
@@ -27,21 +27,25 @@ def read_dicom(path: Path, settings: Images) -> tuple[Image.Image, str]:
     check_pixels(file.Columns, file.Rows)
     if "TransferSyntaxUID" not in file.file_meta:  # the standard's default, in bare old files
         file.file_meta.TransferSyntaxUID = pydicom.uid.ImplicitVRLittleEndian
-    if not pixels.get_decoder(file.file_meta.TransferSyntaxUID).is_available:
-        raise UnreadableError("its compression needs a decoder; pip install python-gdcm")
-    return Image.fromarray(_shown(file, settings)), str(file.get("PatientID") or "")
+    try:
+        stored = file.pixel_array
+    except RuntimeError:  # no installed decoder could
+        raise UnreadableError(
+            "it is damaged, or its compression needs a decoder; pip install 'pylibjpeg[libjpeg]'"
+        ) from None
+    return Image.fromarray(_shown(file, stored, settings)), str(file.get("PatientID") or "")
 
 
-def _shown(file: Any, settings: Images) -> np.ndarray:
-    stored, kind = file.pixel_array, file.PhotometricInterpretation
+def _shown(file: Any, stored: np.ndarray, settings: Images) -> np.ndarray:
+    kind = file.PhotometricInterpretation
     if kind == "PALETTE COLOR":
-        colours = pixels.apply_color_lut(stored, file)[..., :3]
+        colours = processing.apply_color_lut(stored, file)[..., :3]
         return (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
     if stored.ndim == 3:
         return (stored >> max(file.BitsStored - 8, 0)).astype(np.uint8)
-    values, stated = pixels.apply_modality_lut(stored, file), _window(file)
+    values, stated = processing.apply_modality_lut(stored, file), _window(file)
     if not stated and file.get("VOILUTSequence") and settings.window == "auto":
-        values = pixels.apply_voi(values.astype(np.int32), file)
+        values = processing.apply_voi(values.astype(np.int32), file)
         stated = 0, 2 ** file.VOILUTSequence[0].LUTDescriptor[2] - 1
     elif not stated and stored.dtype.kind == "u" and np.array_equal(values, stored):
         stated = (0, 2**file.BitsStored - 1) if file.BitsStored < 16 else None

@@ -1,6 +1,7 @@
 """Whose each image is: by the table or the path's field, the DICOM header, or the file's name."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 
 from covey.data.images.catalogue import PATIENT
@@ -29,7 +30,7 @@ def plain_id(text: str) -> str:
     >>> plain_id("P007 ") == plain_id("p7"), plain_id("Anonymous")
     (True, '')
     """
-    text = text.strip().casefold()
+    text = unicodedata.normalize("NFKC", text).strip().casefold().removesuffix(".0")
     return "" if text in _NOBODY else re.sub(r"(?<!\d)0+(?=\d)", "", text)
 
 

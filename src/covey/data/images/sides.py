@@ -43,7 +43,7 @@ class Kinship:
 def resolve_kind(experiment: Experiment, images: Decodes) -> Experiment:
     """Keep the split that came with the data, unless the settings ask for another."""
     split, came = experiment.split, bool((_given(images) != TRAIN).any())
-    if split.kind == "given" and not came:
+    if split.kind == "given" and not came and not isinstance(split, splits.SiteSplit):
         raise CoveyError("split.kind 'given' needs a test or val folder, or a split column.")
     if split.kind is None and came and not split.folds and split.test != Split().test:
         raise CoveyError(
@@ -62,7 +62,7 @@ def assign(
         fields = [source.fields for source in images.sources]
         splits.check_holdout(fields, split)
         side = splits.held_out(fields, split)
-    elif split.kind == "given" and TEST not in (side := _given(images)):
+    elif split.kind == "given" and TEST not in (side := _given(images)) and VALIDATION in side:
         side[side == VALIDATION] = TEST
         findings.notes.append("The data has no test set, so its validation set serves as one.")
     if split.kind != "none" and TRAIN in side:
@@ -70,6 +70,8 @@ def assign(
     tested = TEST in side
     _leave_out_copies(images, kin, side, findings)
     _check_patients(split, images, kin, side, findings)
+    if isinstance(split, splits.SiteSplit):  # one site may lack a side that others have
+        return side
     if tested and TEST not in side:
         raise EmptySplitError(
             "Every test image repeats a training image, or is of a training patient. If each site "

@@ -100,6 +100,9 @@ def _client_fields(experiment: Experiment, sources: list[Source]) -> list[str]:
     if not sources:
         raise CoveyError("data.path holds no image whose fields are clear. Check data.pattern.")
     data, fields = experiment.data, sources[0].fields
+    if data.client and isinstance(experiment.split, splits.SiteSplit):
+        # A site's own folder need not name the site.
+        data = data.model_copy(update={"client": [key for key in data.client if key in fields]})
     for setting in ("client", "only"):
         for key in getattr(data, setting) or ():
             if key not in fields:
