@@ -4,6 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from covey.api.bundles import Alarms as Alarms
+    from covey.api.bundles import Bundle as Bundle
+    from covey.api.bundles import Event as Event
+    from covey.api.bundles import alarms as alarms
+    from covey.api.bundles import export as export
+    from covey.api.bundles import watch as watch
     from covey.api.inspecting import Inspection as Inspection
     from covey.api.inspecting import inspect as inspect
     from covey.api.result import Progress as Progress
@@ -13,6 +19,11 @@ if TYPE_CHECKING:
     from covey.api.running import run as run
     from covey.data.recording import Recording as Recording
     from covey.data.simulator.scenes import simulate as simulate
+    from covey.devices.inviting import invite as invite
+    from covey.devices.inviting import revoke as revoke
+    from covey.devices.joining import Joined as Joined
+    from covey.devices.joining import join as join
+    from covey.devices.serving import serve as serve
     from covey.errors import ClientError as ClientError
     from covey.errors import CoveyError as CoveyError
     from covey.errors import DivergedError as DivergedError
@@ -27,12 +38,15 @@ if TYPE_CHECKING:
 
 # Each name is imported when first used, so that `covey --help` need not load NumPy or torch.
 _HOMES = {
-    "api.bundles": ("Bundle", "export", "watch"),
+    "api.bundles": ("Alarms", "Bundle", "Event", "alarms", "export", "watch"),
     "api.inspecting": ("Inspection", "inspect"),
     "api.result": ("Progress", "Result", "predict"),
     "api.running": ("demo", "run"),
     "data.recording": ("Recording",),
     "data.simulator.scenes": ("simulate",),
+    "devices.inviting": ("invite", "revoke"),
+    "devices.joining": ("Joined", "join"),
+    "devices.serving": ("serve",),
     "errors": ("ClientError", "CoveyError", "DivergedError"),
     "experiment.loading": ("load", "recipe_text"),
     "experiment.schema": ("Experiment",),

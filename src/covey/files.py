@@ -7,10 +7,16 @@ from uuid import uuid4
 PARTIAL = ".partial"
 
 
-def write_atomically(path: Path, content: bytes | str, *, durable: bool = True) -> None:
-    """Replace `path` in one step. If `durable`, the content also survives a power cut."""
+def write_atomically(
+    path: Path, content: bytes | str, *, durable: bool = True, private: bool = False
+) -> None:
+    """Replace `path` in one step.
+
+    If `durable`, the content also survives a power cut. If `private`, only its owner can read it.
+    """
     partial = path.with_name(f".{uuid4().hex}{PARTIAL}")
     try:
+        partial.touch(0o600 if private else 0o666)
         with partial.open("wb") as file:
             file.write(content.encode(errors="replace") if isinstance(content, str) else content)
             if durable:

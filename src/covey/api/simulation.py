@@ -1,7 +1,7 @@
 """Join data, fleet, round loop and run folder into one simulated run."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from typing import Any
@@ -11,7 +11,7 @@ import safetensors.torch
 
 from covey.api import baselines, notices, personalising
 from covey.api.fingerprints import fingerprints
-from covey.api.result import Progress
+from covey.api.result import Progress, report
 from covey.clients.host import Host
 from covey.clients.runtime import resolve_device
 from covey.data.loading import Loaded
@@ -20,22 +20,24 @@ from covey.errors import CoveyError, DivergedError, listing
 from covey.experiment import strategy_settings
 from covey.experiment.plugins import load_function
 from covey.experiment.schema import Experiment
-from covey.federation import privacy
+from covey.federation import availability, privacy
 from covey.federation import problem as problems
+from covey.federation.fleet import Fleet
 from covey.federation.loop import Checkpoint, run_rounds
-from covey.federation.round import Federation
+from covey.federation.round import Federation, size
 from covey.federation.server import Server
 from covey.federation.stopping import DIVERGED, Referee
 from covey.fleets.local import local_fleet
 from covey.models import building
 from covey.models.building import UserCode
+from covey.models.flops import flops_a_sample
 from covey.models.network import Network
 from covey.models.state import Model, Tensors
 from covey.privacy.secret import Secret
 from covey.runs import resuming
+from covey.runs.cost import cost
 from covey.runs.folder import FORMAT_VERSION, Facts, RunFolder
 from covey.runs.ledger import Ledger
-from covey.runs.report.page import write_report
 from covey.runs.summary import summarise
 from covey.statistics.holdings import Problem, agree
 from covey.strategies import LocalStep, Strategy, named
@@ -48,12 +50,13 @@ _KEY = "privacy key"
 
 @dataclass(frozen=True)
 class Simulation:
-    """One run of loaded data on the local fleet. What comes from Python replaces the file's.
+    """One run of loaded data on a fleet. What comes from Python replaces the file's.
 
     Attributes:
         weights: A `state_dict` to start from.
         grown: Whether `weights` may have other shapes than the model as it is built.
         problem: An earlier run's classes and fitted scaling, to keep in place of fitting anew.
+        fleet: Opens the fleet for a host. Real devices hold their own data, so theirs has none.
     """
 
     loaded: Loaded
@@ -62,12 +65,13 @@ class Simulation:
     strategy: Strategy | None = None
     grown: bool = False
     problem: Problem | None = None
+    fleet: Callable[[Host], AbstractContextManager[Fleet]] = local_fleet
 
     def run(
         self, folder: RunFolder, resume: bool, on_round: OnRound | None = None
     ) -> dict[str, Any]:
         """Train to the end, and return the summary. A new folder is made once all is checked."""
-        experiment, code, strategy = self._resolve()
+        experiment, code, strategy = self.resolve()
         ledger, last, states = Ledger(folder), None, dict[str, Tensors]()
         secret = Secret() if experiment.privacy else None
         with ExitStack() as writing:
@@ -77,21 +81,23 @@ class Simulation:
                 if secret and (name := folder.facts().code.get(_KEY)):
                     secret = Secret.load(name)
             # The fleet takes the data over, unless the baselines will need it again.
-            again = experiment.baselines.run or experiment.personalisation
+            afterwards = experiment.baselines.run or experiment.personalisation
+            again = bool(afterwards and self.loaded.clients)
             clients = dict(self.loaded.clients) if again else self.loaded.clients
             host = Host(experiment, code, strategy.correction, secret, clients, states)
-            with local_fleet(host) as fleet:
+            with self.fleet(host) as fleet:
                 federation, facts, network = self._agree(
-                    host, strategy, Server(fleet, experiment.fleet.joins)
+                    host, strategy, Server(fleet, experiment), bool(last)
                 )
                 experiment = federation.experiment
                 if last:
-                    resuming.check_settings(experiment, folder.experiment(), last.round)
-                    resuming.check_facts(facts, folder.facts())
+                    resuming.check_settings(experiment, folder.experiment(), last.round, fleet.real)
+                    resuming.check_facts(facts, folder.facts(), fleet.real)
                 start = last or _first_checkpoint(federation, network)
                 federation.server.set_up(experiment, facts.problem, start.model, start.link)
                 if last:
                     ledger.reopen(experiment)
+                    ledger.admit(facts.holdings)
                 else:
                     writing.enter_context(folder.locked())
                     folder.check_free(resume=False)
@@ -107,9 +113,9 @@ class Simulation:
                 whole = replace(whole, problem=facts.problem)
                 if experiment.baselines.run:
                     summary["baselines"] = baselines.run(whole, model.tensors, folder)
-                summary |= personalising.after_rounds(whole, model.tensors, folder)
+                summary |= personalising.after_rounds(whole, model.tensors, folder, summary)
             folder.write_summary(summary)
-            write_report(folder)
+            report(folder.path)
         if referee.verdict == DIVERGED:
             attacked = "Try a robust strategy" if experiment.attack else ""
             raise DivergedError(
@@ -119,7 +125,7 @@ class Simulation:
             )
         return summary
 
-    def _resolve(self) -> tuple[Experiment, UserCode, Strategy]:
+    def resolve(self) -> tuple[Experiment, UserCode, Strategy]:
         """Settle all that does not depend on what the clients say."""
         experiment, code, strategy = self.loaded.experiment, self.code, self.strategy
         changes: dict[str, Any] = {"device": resolve_device(experiment.device)}
@@ -139,6 +145,7 @@ class Simulation:
             experiment, strategy = named.resolve(experiment)
         if experiment.privacy:
             experiment = privacy.resolve(experiment, strategy)
+        experiment = availability.resolve(experiment)
         experiment = compression.resolve(experiment, isinstance(strategy.correction, LocalStep))
         if experiment.baselines.run:
             experiment = baselines.resolve(experiment, self.loaded)
@@ -149,20 +156,22 @@ class Simulation:
         return experiment, code, strategy
 
     def _agree(
-        self, host: Host, strategy: Strategy, server: Server
+        self, host: Host, strategy: Strategy, server: Server, resumed: bool
     ) -> tuple[Federation, Facts, Network]:
         """Settle the problem and the settings with the clients, and build the first model."""
         found, code, secret = agree(server.holdings), host.code, host.secret
         problem = problems.continued(self.problem, found) if self.problem else found
         experiment = problems.resolve(host.experiment, problem, code, server)
         network = building.build(experiment, code.model, problem)
-        experiment = personalising.resolve(experiment, network)
+        experiment = personalising.resolve(experiment, network, server.holdings)
         problem = self.problem or building.settle(network)
         weights = experiment.model.weights if self.weights is None else self.weights
         if self.grown and self.weights:
             network.load(self.weights)
         elif weights is not None:
             building.load_weights(network, weights)
+        elif not resumed:
+            building.load_published(network)
         known = fingerprints(experiment, code, strategy, network, weights is not None)
         problem = self.problem or problems.fit(experiment, problem, server)
         network = Network(network.module, problem)
@@ -179,7 +188,8 @@ class Simulation:
             known,
             {name: version(name) for name in ("covey", "torch", "numpy")},
         )
-        return Federation(experiment, problem, strategy, server, secret), facts, network
+        flops = 0.0 if secret else _flops(network, experiment)
+        return Federation(experiment, problem, strategy, server, secret, flops), facts, network
 
     def _summary(
         self,
@@ -193,8 +203,9 @@ class Simulation:
         diverged = referee.verdict == DIVERGED
         held_out = [split for split in ("validation", "test") if server.holders(split)]
         scored = [] if diverged else held_out or ([] if experiment.privacy else ["train"])
-        tallies = {split: server.evaluate(model, split)[0] for split in scored}
+        tallies = {split: found for split in scored if (found := server.evaluate(model, split)[0])}
         summary = summarise(experiment, federation.problem, referee, ledger.records, tallies)
+        summary["cost"] = cost(ledger.records)
         if ledger.personal:
             summary["model"] = "personalised"
         if experiment.privacy:
@@ -203,7 +214,22 @@ class Simulation:
             summary |= {"privacy": spent, "notices": notices.about_privacy(experiment, spent)}
         elif scored and self.loaded.diagnose and not ledger.personal:
             summary["diagnostics"] = self.loaded.diagnose(network)
+        for split in scored:
+            if absent := [
+                name for name in server.holders(split) if name not in tallies.get(split, ())
+            ]:
+                words = (
+                    f"No {split} scores came from {listing(absent)}, so the figures leave them out."
+                )
+                summary.setdefault("notices", []).append(words)
         return summary
+
+
+def _flops(network: Network, experiment: Experiment) -> float:
+    """Of one sample, for each value that trains, so that the count follows a model that grows."""
+    model = Model(network.tensors(), building.roles(network, experiment.model))
+    trained = [name for name, role in model.roles.items() if role.scope != "frozen"]
+    return flops_a_sample(network, trained) / size(model)
 
 
 def _first_checkpoint(federation: Federation, network: Network) -> Checkpoint:
@@ -227,4 +253,6 @@ def _train(
         answer = on_round and on_round(progress)
         if isinstance(answer, bool | np.bool_) and answer and not referee.verdict:
             referee.end("stopped", "The callback ended it.")
+        if federation.server.real and federation.server.admit():
+            ledger.admit(federation.server.holdings)
     return referee, last.model

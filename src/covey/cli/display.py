@@ -88,6 +88,8 @@ class Live(logging.Handler):
 
 def show_result(result: Result) -> None:
     """The final scores, and where the report is."""
+    from covey.runs.report.personal import sentence
+
     summary = result.summary
     traffic = wording.size(summary["bytes_up"] + summary["bytes_down"])
     early = "" if summary["status"] == "finished" else f" {summary['reason']}"
@@ -101,6 +103,8 @@ def show_result(result: Result) -> None:
         ]
         over = f"{test['count']:,} test {wording.unit(result.experiment)}"
         say(f"{', '.join(scores)} ({summary['model']} model, pooled over {over})", "bold")
+    if line := sentence(summary):
+        say(line, "bold")
     if line := _beside_last_week(summary):
         say(line)
     if caveat := wording.stand_in(result.experiment):

@@ -22,7 +22,7 @@ from covey.privacy.secret import Secret
 from covey.statistics.scores import Tally
 from covey.strategies import Correction
 from covey.updates.downlink import PublicCopy
-from covey.updates.updates import Updates, merge
+from covey.updates.updates import Update, Updates, merge, screen
 
 
 @dataclass(eq=False)
@@ -32,6 +32,7 @@ class Host:
     Attributes:
         states: Each client's state as of the last confirmed round.
         interrupt: Called between cohorts, so that a fleet can end the work early.
+        outbox: See `Release`.
     """
 
     experiment: Experiment
@@ -41,12 +42,13 @@ class Host:
     clients: dict[str, ClientData] = field(default_factory=dict)
     states: dict[str, Tensors] = field(default_factory=dict)
     interrupt: Callable[[], None] | None = None
+    outbox: Callable[[Update], object] | None = None
     _pending: dict[str, Tensors] = field(default_factory=dict)
     """State from the round in flight."""
 
     def handle(self, task: Task, names: Sequence[str]) -> Reply:
         """Carry out a task for some of the clients."""
-        release = Release(self.experiment, self.secret)
+        release = Release(self.experiment, self.secret, self.outbox)
         match task:
             case messages.Describe():
                 held = {name: holding(name, self.clients[name]) for name in names}
@@ -72,9 +74,9 @@ class Host:
                     names, lambda n: self._learner.score(n, task.split, self._state(n))
                 )
             case messages.Confirm():
-                changed = dict(self._pending)
+                pending = {name: self._pending.pop(name) for name in names if name in self._pending}
+                changed = {} if task.void else pending
                 self.states |= changed
-                self._pending.clear()
                 return Kept.of(changed)
 
     def hand_over(self, names: Sequence[str]) -> "Host":
@@ -84,8 +86,7 @@ class Host:
         return Host(self.experiment, self.code, self.correction, self.secret, clients, states)
 
     def _train(self, task: Train, names: Sequence[str], release: Release) -> Updates:
-        if task.version is not None:
-            task = self._caught_up(task, task.version)
+        task = self.caught_up(task)
         self._learner.receive(task.model)
         start = {k: t for k, t in task.model.items() if k in self._learner.parameters}
         with _blaming(names):
@@ -94,20 +95,27 @@ class Host:
         for cohort in cohorts:
             states = {name: self._state(name) for name in cohort}
             updates, stacked = self._train_cohort(task, cohort, list(states.values()))
-            released, errors = release.updates(updates, task, start, states)
+            if task.offline:
+                released, errors = Updates(rejected=screen(updates).rejected), dict[str, Tensors]()
+            else:
+                released, errors = release.updates(updates, task, start, states)
             for name, kept in by_client(stacked, cohort).items():
-                if name not in released.rejected and (kept := kept | errors[name]):
-                    self._pending[name] = states[name] | kept
+                old = {key: t for key, t in states[name].items() if not key.startswith("stale/")}
+                kept |= errors.get(name, {})
+                if name not in released.rejected and (kept or len(old) < len(states[name])):
+                    self._pending[name] = old | kept
             groups = [merge([*groups, released])] if task.summed else [*groups, released]
         return merge(groups).to("cpu")
 
-    def _caught_up(self, task: Train, version: int) -> Train:
+    def caught_up(self, task: Train) -> Train:
         """The task with its compressed parts in full."""
-        self._public.catch_up(version, task.whole, task.patches)
+        if task.version is None:
+            return task
+        self._public.catch_up(task.version, task.whole, task.patches)
         model, extra = (unnest(part, self._public.tensors) for part in ("model", "extra"))
         both = task.model | model
         ordered = {name: both[name] for name in self._learner.names if name in both}
-        return replace(task, model=ordered, extra=task.extra | extra)
+        return replace(task, model=ordered, extra=task.extra | extra, version=None)
 
     def _train_cohort(
         self, task: Train, cohort: list[str], states: list[Tensors]
@@ -124,7 +132,7 @@ class Host:
             raise
 
     def _state(self, name: str) -> Tensors:
-        return self._pending.get(name) or self.states.get(name, {})
+        return self._pending.get(name, self.states.get(name, {}))
 
     def _each(self, names: Sequence[str], compute: Callable[[str], Tally]) -> Statistics:
         rows = []

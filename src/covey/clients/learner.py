@@ -46,7 +46,9 @@ class Learner:
         self._network.load(setup.model)
         if isinstance(code.loss, torch.nn.Module):
             code.loss.to(experiment.device)
-        self._objective = Objective(self._network, experiment.training, code.loss)
+        self._objective = Objective(
+            self._network, experiment.training, code.loss, experiment.augmentation
+        )
         self._rows = {
             name: {split: encode(samples, self._network) for split, samples in data.items()}
             for name, data in clients.items()
@@ -88,10 +90,11 @@ class Learner:
             for name, tensor in self._shared.items()
             if name not in task.frozen
         }
+        resumed = shared | self._stale(states, shared)
         own = [self._local(state) for state in states]
         local = {name: torch.stack([each[name] for each in own]) for name in self._first_local}
         if isinstance(self._correction, LocalStep):
-            self._network.load(self._shared | {name: tensor[0] for name, tensor in local.items()})
+            self._network.load(self._shared | {k: t[0] for k, t in (resumed | local).items()})
             rows, seed = self._training[cohort[0]], self._experiment.seed
             engine = Engine(self._objective, self._frozen(task.frozen), rows)
             trained, extra, kept = run_own_step(
@@ -104,7 +107,7 @@ class Learner:
                 [unnest("strategy", state) for state in states],
             )
             moment, drift = (task.round, task.exchange), self._correction.drift(view)
-            job = Job(moment, task.lr, shared | local, drift, frozenset(local), self._aware)
+            job = Job(moment, task.lr, resumed | local, drift, frozenset(local), self._aware)
             trained = self._trainer(task.frozen).train(cohort, job)
             extra, kept = self._correction.finish(view, trained.gradient)
             kept = nest("strategy", kept)
@@ -113,6 +116,8 @@ class Learner:
             if name in self._unsaved and buffer.shape == self._unsaved[name].shape:
                 buffer.data = self._unsaved[name].clone()  # or it would pass to the next client
 
+        if task.offline:  # the server will not hear of this, so the strategy's state stands still
+            kept = nest("stale", {name: trained.tensors[name].clone() for name in shared})
         samples = [len(self._training[name]) for name in cohort]
         updates = Updates(cohort, samples, extra=extra, losses=trained.losses)
         for name, start in shared.items():
@@ -146,6 +151,21 @@ class Learner:
                 linear = not (self._correction.offsets or self._aware)
                 self._trainers[frozen] = Trainer(*common, self._experiment.seed, linear)
         return self._trainers[frozen]
+
+    def _stale(self, states: Sequence[Tensors], shared: Tensors) -> Tensors:
+        """The start of a cohort in which some were offline, and train on from their own model."""
+        stale = [self._placed(unnest("stale", state)) for state in states]
+        fits = [
+            all(k in own and own[k].shape == t.shape[1:] for k, t in shared.items())
+            for own in stale
+        ]
+        return {
+            key: torch.stack(
+                [own[key] if fit else t[0] for own, fit in zip(stale, fits, strict=True)]
+            )
+            for key, t in shared.items()
+            if any(fits)
+        }
 
     def _unsaved_buffers(self) -> Tensors:
         named = self._network.module.named_buffers()

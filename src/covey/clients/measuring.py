@@ -5,6 +5,7 @@ import torch
 
 from covey.data.samples import Samples
 from covey.experiment.schema import Experiment
+from covey.statistics import floors
 from covey.statistics.discriminants import scatter
 from covey.statistics.holdings import Problem
 from covey.statistics.moments import Moments
@@ -31,4 +32,13 @@ def measure(experiment: Experiment, problem: Problem, samples: Samples) -> Tally
         for key in scaled:
             own, label = Moments.of(inputs[key], scaling.per), f"input/{key}"
             found[label] = found[label] + own if label in found else own
-    return {f"{key}/{part}": it for key in found for part, it in vars(found[key]).items()}
+    tally = {f"{key}/{part}": it for key in found for part, it in vars(found[key]).items()}
+    if floors.wanted(experiment):
+        rows, place = (
+            np.arange(len(samples)),
+            floors.feature(experiment, problem.inputs["x"].shape[0]),
+        )
+        unit = samples.units()[1] if experiment.evaluation.unit == "recording" else rows
+        motion, y = samples.inputs(rows)["x"][:, place, 0], problem.indices(samples.y)
+        tally["motion"] = floors.sums(motion, y, unit, len(problem.classes or ()))
+    return tally

@@ -1,6 +1,6 @@
 """The one step that everything passes on its way out of a client."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from covey.errors import CoveyError, listing
@@ -11,15 +11,20 @@ from covey.privacy.secret import Secret
 from covey.statistics.holdings import Holding, Label, natural
 from covey.updates import attacks, privacy
 from covey.updates.compression import compress
-from covey.updates.updates import Updates, measure, screen, total
+from covey.updates.updates import Update, Updates, measure, message, screen, total
 
 
 @dataclass(frozen=True)
 class Release:
-    """Applies the experiment's privacy, and any simulated attack."""
+    """Applies the experiment's privacy, and any simulated attack.
+
+    Attributes:
+        outbox: On a real device, takes the update in the form that crosses the network.
+    """
 
     experiment: Experiment
     secret: Secret | None
+    outbox: Callable[[Update], object] | None = None
 
     def holding(self, name: str, holding: Holding) -> Holding:
         """Under privacy, say only which splits there are, and give the public classes."""
@@ -74,9 +79,13 @@ class Release:
             updates = privacy.clip(updates, settings.clip)
         if not self.experiment.compression.active:
             updates = screen(measure(updates))
+            if self.outbox and updates.clients:
+                self.outbox(message(updates))
         elif (updates := screen(updates)).clients:  # NaN cannot be rounded, so it is not sent
             own = [states[name] for name in updates.clients]
-            updates, errors = compress(updates, start, own, self.experiment)
+            updates, errors, first = compress(updates, start, own, self.experiment)
+            if self.outbox:
+                self.outbox(first)
             if settings and trusted:  # the server's bound is on what it decodes
                 updates = privacy.clip(updates, settings.clip)
         return total(updates) if task.summed else updates, by_client(errors, updates.clients)

@@ -157,7 +157,11 @@ def _split_arrays(
     experiment = _with_validation(experiment)
     if experiment.split.kind == "holdout":
         splits.check_holdout([{"client": name} for name in whole], experiment.split)
-    elif experiment.split.kind == "given" and arrays.default_kind(whole) != "given":
+    elif (
+        experiment.split.kind == "given"
+        and arrays.default_kind(whole) != "given"
+        and not isinstance(experiment.split, splits.SiteSplit)
+    ):
         raise CoveyError("split.kind 'given' needs test data: arrays x_test and y_test.")
     if any("validation" in data for data in whole.values()) and experiment.split.kind == "given":
         experiment = experiment.with_("split", validation=0.0)
@@ -185,6 +189,8 @@ _IDLE_SHARES = {"none": {"test", "validation"}, "given": {"test"}, "recording": 
 
 def _check_splits(experiment: Experiment, clients: dict[str, ClientData]) -> None:
     split = experiment.split
+    if isinstance(split, splits.SiteSplit):
+        return
     present = {name for data in clients.values() for name in data}
     if "train" not in present:
         raise EmptySplitError(

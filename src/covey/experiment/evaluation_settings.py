@@ -21,6 +21,7 @@ class Evaluation(Section):
     beta: Annotated[float, Field(gt=0, le=100), Only("threshold", "f-beta")] = 1.0
     blur: Annotated[float, Field(ge=0, le=5), Only("threshold", "f-beta")] = 0.0
     least_recall: Annotated[float, Field(gt=0, le=1), Only("threshold", "recall")] = 0.9
+    motion_floor: bool | None = None
 
     @property
     def chooses_threshold(self) -> bool:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, model_validator
 
 from covey.experiment.augmentation_settings import Augmentation
+from covey.experiment.availability_settings import Availability
 from covey.experiment.compression_settings import Compression
 from covey.experiment.data_settings import DataSettings
 from covey.experiment.evaluation_settings import Evaluation
@@ -19,7 +20,7 @@ from covey.experiment.values import Count, NonNegative, Positive, Share
 class Training(Section):
     """What a client does in a round."""
 
-    epochs: Count = 1
+    epochs: Count | Annotated[float, Field(gt=0, lt=1)] = 1
     batch_size: Count = 32
     optimizer: Literal["sgd", "adam", "adamw"] = "sgd"
     lr: NonNegative = 0.01
@@ -33,6 +34,10 @@ class Training(Section):
     loss: Literal["cross-entropy", "mse", "mae", "huber"] | None = None
     label_smoothing: Annotated[Share, Only("loss", None, "cross-entropy")] = 0.0
     class_weights: Literal["none", "balanced"] | dict[str, Positive] = "none"
+
+    def steps(self, an_epoch: int) -> int:
+        """How many steps a client takes in a round, if an epoch has so many."""
+        return max(1, round(self.epochs * an_epoch))
 
 
 class Stop(Section):
@@ -88,6 +93,7 @@ class Experiment(DataSettings):
     compression: Compression = Compression()
     privacy: Privacy | None = None
     attack: Attack | None = None
+    availability: Availability = Availability()
     baselines: Baselines = Baselines()
     fleet: Fleet = Fleet()
 

@@ -30,7 +30,7 @@ def run_rounds(
     federation: Federation, referee: Referee, last: Checkpoint, commit: Commit
 ) -> Iterator[tuple[Checkpoint, Record]]:
     """Run until the referee ends it, yielding each round once it is safely stored."""
-    experiment, server = federation.experiment, federation.server
+    experiment = federation.experiment
     watched = ["validation", "train"] if experiment.stop.on == "train" else ["validation"]
     while not referee.verdict:
         began = perf_counter()
@@ -41,15 +41,13 @@ def run_rounds(
 
         record = round.record
         if round.number % experiment.evaluation.every == 0:
-            record |= {
-                split: round.score(model, split) for split in watched if server.holders(split)
-            }
+            record |= {split: found for split in watched if (found := round.score(model, split))}
         if _blew_up(model, record):
             referee.end(DIVERGED, f"The model of round {round.number} gave NaN or infinity.")
             return
 
         last = Checkpoint(round.number, model, state, round.link())
-        record = commit(last, server.confirm(round.number, round.clients), record, began)
+        record = commit(last, round.confirm(), record, began)
         referee.see(record)
         yield last, record
 

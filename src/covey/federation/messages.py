@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from covey.models.state import Role, Tensors
 from covey.statistics.holdings import Holding, Problem
+from covey.statistics.scores import Tally
 from covey.updates.updates import Updates
 
 
@@ -41,6 +44,14 @@ class Statistics:
     clients: list[str]
     values: Tensors
 
+    def tallies(self) -> dict[str, Tally]:
+        """Each client's own."""
+        arrays = {key: tensor.numpy() for key, tensor in self.values.items()}
+        return {
+            name: {key: np.asarray(array[row]) for key, array in arrays.items()}
+            for row, name in enumerate(self.clients)
+        }
+
 
 @dataclass(frozen=True)
 class Setup:
@@ -67,6 +78,7 @@ class Train:
         summed: Whether updates may be added up on their way.
         version: Under compression, of the public copy that holds the parameters; `model` then has
             only the buffers. The copy comes `whole`, or as the `patches` that a client lacks.
+        offline: Whether the client only trains, keeps its model for later, and sends nothing.
     """
 
     round: int
@@ -79,13 +91,35 @@ class Train:
     version: int | None = None
     whole: Tensors = field(default_factory=dict)
     patches: Tensors = field(default_factory=dict)
+    offline: bool = False
 
 
 @dataclass(frozen=True)
 class Confirm:
-    """The round stands: make the state that it left your own."""
+    """The round is over: make the state that it left your own, unless its updates were `void`."""
 
     round: int
+    void: bool = False
+
+
+@dataclass(frozen=True)
+class Journey:
+    """What one client's exchange took. A fleet with real links adds these to its replies.
+
+    Attributes:
+        compute: Seconds on the client.
+        transfer: Seconds on the link, both ways.
+    """
+
+    client: str
+    bytes_down: int
+    compute: float
+    transfer: float
+
+    @property
+    def seconds(self) -> float:
+        """From the task's leaving to the reply's arrival."""
+        return self.compute + self.transfer
 
 
 @dataclass(frozen=True)
@@ -116,4 +150,4 @@ class Kept:
 
 
 Task = Describe | Measure | Setup | Train | Evaluate | Confirm
-Reply = Holdings | Statistics | Updates | Kept
+Reply = Holdings | Statistics | Updates | Kept | Journey

@@ -9,7 +9,7 @@ from covey.errors import CoveyError
 from covey.experiment.schema import Experiment
 from covey.models.state import Model, Tensors
 from covey.privacy.secret import Secret
-from covey.strategies import Correction, LocalStep, Strategy
+from covey.strategies import Strategy
 from covey.updates.privacy import add_noise
 from covey.updates.updates import Updates
 
@@ -37,14 +37,13 @@ def resolve(experiment: Experiment, strategy: Strategy) -> Experiment:
             experiment.strategy.z == "search"
         ),
         "this strategy sends more than the update, without noise. Choose another": (
-            type(strategy.correction).finish is not Correction.finish
-            or isinstance(strategy.correction, LocalStep)
+            strategy.correction.sends_more
         ),
         "this strategy chooses its own clients, which the accounting does not cover": (
             type(strategy).choose is not Strategy.choose
         ),
         "the server's noise suits only a mean. Set privacy.noise = 'clients'": (
-            settings.noise == "server" and rule.needs_every_update
+            experiment.server_adds_noise and rule.needs_every_update
         ),
         "model.local would put tensors without noise in the run folder. Share them": (
             by_client and bool(experiment.model.local)
@@ -124,8 +123,8 @@ def _spending(experiment: Experiment, strategy: Strategy, rounds: int) -> Any:
     assert settings
     multiplier, releases = settings.noise_multiplier or 1.0, rounds * strategy.most_exchanges
     if settings.unit == "record":
-        steps = releases * experiment.training.epochs * settings.steps_an_epoch
+        steps = releases * experiment.training.steps(settings.steps_an_epoch)
         return Spending(multiplier, steps, settings.sample_rate, counts=True)
     # A server that sees the updates knows who took part, and one draw covers one release only.
-    hidden = settings.noise == "server" and strategy.most_exchanges == 1
+    hidden = experiment.server_adds_noise and strategy.most_exchanges == 1
     return Spending(multiplier, releases, experiment.strategy.fraction if hidden else 1.0)

@@ -11,7 +11,7 @@ from covey.experiment.data_settings import Scaling
 from covey.experiment.schema import Experiment
 from covey.federation.server import Server
 from covey.models.building import UserCode, with_defaults
-from covey.statistics import discriminants, scores, thresholds
+from covey.statistics import discriminants, floors, scores, thresholds
 from covey.statistics.holdings import Label, Problem, class_counts
 from covey.statistics.metrics import is_clinical, metric_names
 from covey.statistics.moments import Moments, Scaler
@@ -19,7 +19,7 @@ from covey.statistics.scores import Tally
 
 _MOST_SCATTER = 1 << 28  # values in all clients' matrices, which the server holds at once
 _HEALTHY = re.compile(
-    r"(?i)normal|healthy|benign|controls?|neg(ative)?|absent|un(infected|affected)"
+    r"(?i)normal|healthy|well|benign|controls?|neg(ative)?|absent|un(infected|affected)"
     r"|no(n.*|t?[-_ ].*|tumou?r|finding)?"
 )
 
@@ -50,6 +50,12 @@ def resolve(experiment: Experiment, problem: Problem, code: UserCode, server: Se
     _refuse(for_two, not binary, "unless there are two classes")
     if binary and is_clinical(experiment):
         experiment = experiment.fill("evaluation", positive=_finding(problem.classes or []))
+    if experiment.evaluation.motion_floor is not None and not floors.wanted(
+        experiment.with_("evaluation", motion_floor=True)
+    ):
+        raise CoveyError(
+            "evaluation.motion_floor has no effect under privacy or without the motion features."
+        )
     if experiment.evaluation.chooses_threshold:
         _check_validation(experiment, problem, server)
     if experiment.evaluation.unit == "recording" and problem.target.shape:
@@ -86,10 +92,18 @@ def fit(experiment: Experiment, problem: Problem, server: Server) -> Problem:
     if experiment.signal and problem.projection:
         problem = _discriminate(problem, experiment.signal.lda_shrinkage, server)
     moments = _stated_ranges(scaling, problem)
-    if (scaling.inputs != "none" and not scaling.bounds) or (
-        scaling.target != "none" and not scaling.target_bounds
+    if (
+        (scaling.inputs != "none" and not scaling.bounds)
+        or (scaling.target != "none" and not scaling.target_bounds)
+        or floors.wanted(experiment)
     ):
-        moments |= _merged(server.measure(problem))
+        measured = server.measure(problem)
+        if floors.wanted(experiment):
+            place = floors.feature(experiment, problem.inputs["x"].shape[0])
+            problem = replace(
+                problem, floors=floors.fit(place, [it.pop("motion") for it in measured])
+            )
+        moments |= _merged(measured)
     inputs = {
         key: Scaler.fit(moments[f"input/{key}"], scaling.inputs)
         for key in problem.inputs

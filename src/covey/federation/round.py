@@ -6,7 +6,8 @@ from typing import Any
 
 from covey.errors import CoveyError
 from covey.experiment.schema import Experiment, Training
-from covey.federation import privacy
+from covey.federation import availability, privacy
+from covey.federation.attendance import Attendance
 from covey.federation.messages import Train
 from covey.federation.server import Server
 from covey.models.state import Model, Tensors, nest
@@ -15,7 +16,6 @@ from covey.randomness import generator
 from covey.statistics.holdings import Problem
 from covey.statistics.scores import pool, scores
 from covey.strategies import Strategy
-from covey.updates import wire
 from covey.updates.compression import like_parameters
 from covey.updates.downlink import Downlink
 from covey.updates.updates import Updates
@@ -33,6 +33,18 @@ class Federation:
     strategy: Strategy
     server: Server
     secret: Secret | None
+    flops: float = 0.0
+    """Of training on one sample, for each value that trains."""
+
+
+def size(model: Model) -> int:
+    """The number of values that train."""
+    roles = model.roles.items()
+    return sum(
+        model.tensors[k].numel()
+        for k, it in roles
+        if it.kind == "parameter" and it.scope != "frozen"
+    )
 
 
 def choose(clients: list[str], fraction: float, seed: int, round: int) -> list[str]:
@@ -78,10 +90,15 @@ class Round:
             raise CoveyError(
                 f"The strategy chose {strangers.pop()!r}, which is no training client."
             )
+        self._offline = availability.offline(experiment, self.everyone, self.clients, number)
+        offline = set(self._offline)
+        self.clients = [name for name in self.clients if name not in offline]
         self.record |= {
             "clients": len(self.clients),
             "lr": learning_rate(experiment.training, number),
         }
+        self._attendance = Attendance(experiment, self._server, self.record, self._offline)
+        self._void = False
         if experiment.attack and not self._secret:
             attackers = set(experiment.attack.clients or ())
             self.record["attackers"] = [name for name in self.clients if name in attackers]
@@ -103,13 +120,15 @@ class Round:
         task = Train(
             self.number, exchange, record["lr"], model.shared, extra or {}, [*frozen], summed
         )
-        deliveries = self._deliveries(task, model)
-        record["bytes_down"] += sum(count * wire.length(own) for count, own in deliveries)
-        # The task of those furthest behind has all that the others need.
-        updates = self._server.train(deliveries[0][1] if deliveries else task, self.clients)
-        record["bytes_up"] += updates.sent
+        flops = self._federation.flops * size(model)
+        if self._offline and experiment.availability.offline == "train" and not exchange:
+            self._attendance.train_offline(task, flops)
+        updates = self._attendance.train(task, self._deliveries(task, model), flops)
         if updates.rejected:
             record["rejected"] = record.get("rejected", {}) | dict(sorted(updates.rejected.items()))
+        if self._below_quorum(updates):
+            record["below_quorum"], self._void = True, not exchange
+            return Updates()
         if updates.losses:
             losses = updates.mean(updates.losses)
             record.setdefault("start_loss", float(losses["first"]))
@@ -128,10 +147,23 @@ class Round:
         """The state of compressed downloads, for the checkpoint."""
         return self._downlink.state() if self._downlink else {}
 
-    def _deliveries(self, task: Train, model: Model) -> list[tuple[int, Train]]:
-        """The task in each form that some of the clients get it, with how many do."""
+    def confirm(self) -> dict[str, Tensors]:
+        """Let the clients keep this round's state. Return what must be stored for them."""
+        states = self._server.confirm(self.number, self.clients, self._void)
+        return states | (
+            self._server.confirm(self.number, self._offline, False) if self._offline else {}
+        )
+
+    def _below_quorum(self, updates: Updates) -> bool:
+        """Under the server's noise, who took part is secret, so it must not decide anything."""
+        quorum = self._federation.experiment.availability.quorum or 0
+        drawn = len(self.clients) + len(self._offline)
+        return not self._secret and len(updates.clients) < min(quorum, drawn)
+
+    def _deliveries(self, task: Train, model: Model) -> list[tuple[list[str], Train]]:
+        """The task in each form that some of the clients get it, with who does."""
         if not (self._downlink and (parameters := model.parameters)):
-            return [(len(self.clients), task)]
+            return [(self.clients, task)]
         extra = like_parameters(task.extra, parameters)
         self._downlink.publish(nest("model", parameters) | nest("extra", extra))
         rest = replace(
@@ -140,10 +172,8 @@ class Round:
             extra={name: tensor for name, tensor in task.extra.items() if name not in extra},
             version=self._downlink.copy.version,
         )
-        return [
-            (count, replace(rest, whole=whole, patches=patches))
-            for count, whole, patches in self._downlink.deliver(self.clients)
-        ]
+        needs = self._downlink.deliver(self.clients)
+        return [(names, replace(rest, whole=whole, patches=own)) for names, whole, own in needs]
 
     def validate(self, model: Model) -> dict[str, float]:
         """A model's scores on the pooled validation split, for a strategy to act on."""
@@ -156,7 +186,9 @@ class Round:
         return self.score(model, "validation")
 
     def score(self, model: Model, split: str) -> dict[str, float]:
-        """A model's pooled scores on one split."""
+        """A model's pooled scores on one split; none if nobody scores it."""
+        if not self._server.holders(split):
+            return {}
         tallies, sent = self._server.evaluate(model, split)
         self.record["bytes_down_to_evaluate"] = self.record.get("bytes_down_to_evaluate", 0) + sent
         return scores(pool(tallies.values()), self._federation.problem.positive)

@@ -23,6 +23,8 @@ log = logging.getLogger("covey")
 class LocalFleet:
     """Each client stays with one host for the whole run, so its data moves only once."""
 
+    real = False
+
     def __init__(self, names: list[str], inbox: Inbox) -> None:
         self._names, self._inbox = names, inbox
         self._home: dict[str, int] = {}

@@ -21,7 +21,7 @@ class Recurrent(nn.Module):
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         """The head's output for the last step."""
-        steps = x.reshape(len(x), self.lstm.input_size, -1).transpose(1, 2)
+        steps = x.reshape(x.shape[0], self.lstm.input_size, -1).transpose(1, 2)
         return self.head(self.lstm(steps)[0][:, -1])
 
 

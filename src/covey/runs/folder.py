@@ -21,6 +21,9 @@ from covey.statistics.holdings import Holding, Problem
 
 FORMAT_VERSION = 1
 
+SERVER, DEVICES = "server", "devices.json"
+"""A served run's keys and invitations, and its devices' states. They come before the run itself."""
+
 _LOCK = ".covey-lock"
 _BEFORE_FACTS = {_LOCK, "checkpoints", "experiment.toml"}
 
@@ -59,6 +62,17 @@ class RunFolder:
         """Whether the folder holds a run."""
         return (self.path / "run.json").is_file()
 
+    @property
+    def busy(self) -> bool:
+        """Whether a process is writing the run now."""
+        if not (self.path / _LOCK).exists():
+            return False
+        try:
+            with FileLock(self.path / _LOCK).acquire(timeout=0):
+                return False
+        except Timeout:
+            return True
+
     def check_free(self, resume: bool) -> None:
         """Refuse a folder in which starting would overwrite anything."""
         if self.started:
@@ -71,7 +85,7 @@ class RunFolder:
             if not self.path.is_dir():
                 raise CoveyError(f"{self.path} is a file. Choose a new folder for --out.")
             names = {path.name for path in self.path.iterdir() if path.suffix != PARTIAL}
-            names -= {".DS_Store"}
+            names -= {".DS_Store", SERVER, DEVICES}
             # A run that was killed while starting leaves only these, and nothing of value.
             if names and not (_LOCK in names and names <= _BEFORE_FACTS):
                 raise CoveyError(f"{self.path} is not empty. Choose a new folder for --out.")
@@ -80,13 +94,14 @@ class RunFolder:
     def locked(self) -> Iterator[None]:
         """Be the only writer. The system lifts the lock if the process dies."""
         self.path.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.path / _LOCK).acquire(timeout=0)
+        try:  # a reader that asks whether the folder is busy holds the lock for a moment
+            lock = FileLock(self.path / _LOCK).acquire(timeout=0.2)
         except Timeout:
             raise CoveyError(f"Another run is writing to {self.path}. Wait, or stop it.") from None
         with lock:
             for partial in self.path.glob(f"**/.*{PARTIAL}"):
-                partial.unlink()
+                if partial.parent.name != SERVER:  # which has a lock of its own
+                    partial.unlink()
             yield
 
     def facts(self) -> Facts:

@@ -1,5 +1,6 @@
 """Commit rounds to a run folder, and pick up from the last one."""
 
+from dataclasses import replace
 from time import perf_counter
 
 from covey.errors import CoveyError
@@ -9,6 +10,7 @@ from covey.federation.round import Record
 from covey.models.state import Tensors, unnest
 from covey.runs.checkpoints import Checkpoints
 from covey.runs.folder import Facts, RunFolder
+from covey.statistics.holdings import Holding
 
 
 class Ledger:
@@ -32,6 +34,11 @@ class Ledger:
         (self._folder.path / "summary.json").unlink(missing_ok=True)
         self._folder.write_experiment(experiment)
         self._folder.write_records(self.records)
+
+    def admit(self, holdings: dict[str, Holding]) -> None:
+        """Add the devices that have joined since the run began."""
+        if (facts := self._folder.facts()).holdings != holdings:
+            self._folder.write_facts(replace(facts, holdings=holdings))
 
     def recover(self) -> tuple[Checkpoint, dict[str, Tensors]]:
         """The last committed round and the clients' state. It writes nothing."""

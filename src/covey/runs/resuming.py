@@ -31,13 +31,17 @@ def inherit(experiment: Experiment, stored: Experiment) -> Experiment:
     return experiment.fill("training", decay_rounds=stored.training.decay_rounds)
 
 
-def check_settings(experiment: Experiment, stored: Experiment, done: int) -> None:
-    """Refuse any change of settings but more rounds."""
+def check_settings(
+    experiment: Experiment, stored: Experiment, done: int, real: bool = False
+) -> None:
+    """Refuse any change of settings but more rounds, or of how long to wait for `real` devices."""
+    free = _FREE | ({"availability.deadline", "availability.quorum"} if real else set())
+    afterwards = ("baselines.", *["personalisation."] * bool(experiment.personalisation))
     new, old = dict(dotted(experiment.table())), dict(dotted(stored.table()))
     changes = [
         f"{key} was {old.get(key, 'unset')!r} and is now {new.get(key, 'unset')!r}"
         for key in {**old, **new}
-        if key not in _FREE and not key.startswith("baselines.") and old.get(key) != new.get(key)
+        if key not in free and not key.startswith(afterwards) and old.get(key) != new.get(key)
     ]
     if changes:
         raise CoveyError(f"Cannot resume with other settings: {listing(changes, 3)}. {_ADVICE}")
@@ -45,9 +49,10 @@ def check_settings(experiment: Experiment, stored: Experiment, done: int) -> Non
         raise CoveyError(f"Cannot resume: {done} rounds are done. Set rounds to {done} or more.")
 
 
-def check_facts(facts: Facts, stored: Facts) -> None:
-    """Refuse other data or other code."""
-    new, old = facts.holdings, stored.holdings
+def check_facts(facts: Facts, stored: Facts, real: bool = False) -> None:
+    """Refuse other data or other code. Among `real` devices there may be newcomers."""
+    old = stored.holdings
+    new = {name: held for name, held in facts.holdings.items() if name in old or not real}
     if changed := [name for name in {**old, **new} if old.get(name) != new.get(name)]:
         raise CoveyError(f"Cannot resume: the data of {listing(changed, 5)} has changed. {_ADVICE}")
     if changed := [

@@ -9,6 +9,7 @@ import numpy as np
 
 from covey.errors import CoveyError
 from covey.statistics.discriminants import Projection
+from covey.statistics.floors import Floors
 from covey.statistics.moments import Scaler
 
 SPLITS = ("train", "validation", "test")
@@ -52,6 +53,7 @@ class Problem:
         positive: The class that precision and recall are about.
         thresholds: Where that class is detected by its probability, the thresholds to count at.
         projection: Discriminant analysis of the input `x`, which comes before the scaling.
+        floors: The least motion that each class shows, if windows are described by their motion.
         ranked: Whether to count probabilities by class, for ROC curves.
     """
 
@@ -66,6 +68,7 @@ class Problem:
     target_scaler: Scaler | None = None
     thresholds: list[float] | None = None
     projection: Projection | None = None
+    floors: Floors | None = None
     ranked: bool = False
 
     @property

@@ -62,6 +62,11 @@ class Correction:
     offsets: ClassVar[bool] = False
     """Whether `drift` sets an offset or tracks gradients. It helps the trainer choose its way."""
 
+    @property
+    def sends_more(self) -> bool:
+        """Whether clients may send anything besides their change."""
+        return type(self).finish is not Correction.finish
+
     def init(self, model: Model) -> Tensors:
         """The server's state, which goes to the clients with every model."""
         return {}

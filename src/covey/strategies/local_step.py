@@ -59,6 +59,11 @@ class Client:
 class LocalStep(Correction):
     """Subclass this and write `train`. Clients then train one at a time, on every core."""
 
+    @property
+    def sends_more(self) -> bool:
+        """It may fill `client.send`."""
+        return True
+
     def train(self, client: Client) -> None:
         """Do one client's work."""
         raise NotImplementedError("A LocalStep needs a train(self, client) method.")

@@ -38,6 +38,9 @@ def evaluate(
         batch, positions = rows.take(index), index.numpy(force=True)
         output, y = network(batch), batch[TARGET]
         predicted = network.decode(output)
+        if (problem := network.problem).floors and problem.thresholds:
+            x = samples.inputs(positions)["x"]
+            predicted = problem.floors.applied(x, predicted, problem.positive)
         tally = {"samples": np.asarray(len(y)), "mean:loss": _sum(objective.loss(output, y), y)}
         truth = samples.y[positions]
         if samples.loads is not None:

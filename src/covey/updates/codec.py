@@ -6,7 +6,7 @@ Every function takes tensors with a leading axis of clients.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -76,6 +76,15 @@ class Codec:
                 values[mask] = sent.ravel()
             tensors[name] = torch.from_numpy(values).reshape(len(rows), *shape)
         return tensors
+
+    def length(self, shapes: Iterable[Sequence[int]]) -> int:
+        """The bytes of one client's payload, before Zstandard."""
+        total = 0
+        for size in map(math.prod, shapes):
+            kept = self._kept(size)
+            total += -(-size // 8) * (kept < size) + -(-kept * self.bits // 8)
+            total += 4 * -(-kept // BLOCK) * (self.bits < 32)
+        return total
 
     def _kept(self, size: int) -> int:
         return min(size, max(1, math.ceil(size * self.keep - 1e-9)))

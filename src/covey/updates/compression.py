@@ -10,7 +10,7 @@ from covey.experiment.schema import Experiment
 from covey.models.state import Tensors, nest, unnest
 from covey.updates import wire
 from covey.updates.codec import Codec
-from covey.updates.updates import Updates, measure, message, stacked_state
+from covey.updates.updates import Update, Updates, measure, message, stacked_state
 
 
 def resolve(experiment: Experiment, own_step: bool) -> Experiment:
@@ -45,10 +45,16 @@ def like_parameters(extra: Tensors, parameters: Tensors, axes: int = 0) -> Tenso
     }
 
 
+def uplink(experiment: Experiment) -> Codec:
+    """Without noise on the clients, the length of a squeezed payload would tell of their data."""
+    settings = experiment.compression
+    return Codec(settings.width, settings.keep, squeeze=not experiment.server_adds_noise)
+
+
 def compress(
     updates: Updates, start: Tensors, states: Sequence[Tensors], experiment: Experiment
-) -> tuple[Updates, Tensors]:
-    """The updates as the server decodes them, with their bytes counted, and the clients' errors.
+) -> tuple[Updates, Tensors, Update]:
+    """The updates as the server decodes them, the clients' errors, and the first client's message.
 
     Buffers go as they are, so that a variance stays positive.
 
@@ -60,15 +66,13 @@ def compress(
     wanted = nest("change", like_parameters(updates.change, start, 1))
     wanted |= nest("extra", like_parameters(updates.extra, start, 1))
     if not wanted:
-        return measure(updates), {}
+        return measure(updates), {}, message(updates)
     bases = nest("change", start) if settings.send == "weights" else {}
     feedback = settings.error_feedback and settings.send == "changes"
     offsets = stacked_state(states, "error", wanted) if feedback else bases
     wanted = {key: it + offsets[key].to(it) if key in offsets else it for key, it in wanted.items()}
 
-    # Without noise on the clients, the length of a payload would tell of their data.
-    squeeze = not experiment.server_adds_noise
-    codec = Codec(settings.width, settings.keep, squeeze)
+    codec = uplink(experiment)
     payloads = codec.encode(wanted)
     decoded = codec.decode(payloads, {key: tensor.shape[1:] for key, tensor in wanted.items()})
     decoded = {key: tensor.to(wanted[key]) for key, tensor in decoded.items()}
@@ -81,9 +85,10 @@ def compress(
         change={name: tensor for name, tensor in updates.change.items() if name not in change},
         extra={name: tensor for name, tensor in updates.extra.items() if name not in extra},
     )
-    sent = sum(wire.length(message(rest, as_tensor(payload))) for payload in payloads)
+    messages = [message(rest, as_tensor(payload), list(extra)) for payload in payloads]
+    sent = sum(map(wire.length, messages))
     compressed = replace(updates, change=updates.change | change, extra=updates.extra | extra)
-    return replace(compressed, sent=updates.sent + sent), nest("error", errors)
+    return replace(compressed, sent=updates.sent + sent), nest("error", errors), messages[0]
 
 
 def as_tensor(payload: bytes) -> torch.Tensor:

@@ -39,6 +39,15 @@ class PublicCopy:
             patch = self.codec.decode([patches[str(self.version)].numpy().tobytes()], shapes)
             self.tensors = {k: self.base(k) + patch[k][0].to(t) for k, t in self.tensors.items()}
 
+    def since(self, held: int, patches: Tensors) -> tuple[Tensors, Tensors]:
+        """What brings the holder of a version here: those of `patches`, or else the whole copy."""
+        if self.settings.send == "weights" and held != NOTHING:
+            held = self.version - 1
+        needed = [str(version) for version in range(held + 1, self.version + 1)]
+        if all(version in patches for version in needed):
+            return {}, {version: patches[version] for version in needed}
+        return self.tensors, {}
+
     @property
     def codec(self) -> Codec:
         """How patches are encoded."""
@@ -54,7 +63,9 @@ class Downlink:
 
     def __init__(self, settings: Compression, clients: list[str], state: Tensors) -> None:
         self._place = {name: row for row, name in enumerate(clients)}
-        self._held = state.get("held", torch.full((len(clients),), NOTHING)).clone()
+        self._held = torch.full((len(clients),), NOTHING)
+        if "held" in state:  # of all but any newcomers
+            self._held[: len(state["held"])] = state["held"]
         self._patches = unnest("patches", state)
         self.copy = PublicCopy(
             settings, unnest("public", state), int(state.get("version", NOTHING))
@@ -80,22 +91,15 @@ class Downlink:
         while sum(map(len, self._patches.values())) > whole:
             del self._patches[min(self._patches, key=int)]
 
-    def deliver(self, clients: list[str]) -> list[tuple[int, Tensors, Tensors]]:
+    def deliver(self, clients: list[str]) -> list[tuple[list[str], Tensors, Tensors]]:
         """Bring these clients up to date.
 
-        For each version that they hold, the oldest first, return how many do, and what those need:
+        For each version that they hold, the oldest first, return who does, and what those need:
         the whole copy, or else patches.
         """
         rows = torch.tensor([self._place[name] for name in clients], dtype=torch.int64)
-        versions, counts = self._held[rows].unique(return_counts=True)
+        holders: dict[int, list[str]] = {}
+        for name, held in zip(clients, self._held[rows].tolist(), strict=True):
+            holders.setdefault(held, []).append(name)
         self._held[rows] = self.copy.version
-        pairs = zip(versions.tolist(), counts.tolist(), strict=True)
-        return [(count, *self._since(held)) for held, count in pairs]
-
-    def _since(self, held: int) -> tuple[Tensors, Tensors]:
-        if self.copy.settings.send == "weights" and held != NOTHING:
-            held = self.copy.version - 1
-        needed = [str(version) for version in range(held + 1, self.copy.version + 1)]
-        if all(version in self._patches for version in needed):
-            return {}, {version: self._patches[version] for version in needed}
-        return self.copy.tensors, {}
+        return [(holders[held], *self.copy.since(held, self._patches)) for held in sorted(holders)]

@@ -76,17 +76,23 @@ class Update:
     losses: Tensors
     packed: Tensors
     """The payload of whatever was compressed, in place of those tensors."""
+    packed_extra: list[str]
+    """Those of a strategy's tensors that are in the payload."""
 
 
 _FLOATS = ("change", "extra", "losses")
 _PARTS = (*_FLOATS, "counters")
 
 
-def message(updates: Updates, packed: torch.Tensor | None = None) -> Update:
+def message(
+    updates: Updates, packed: torch.Tensor | None = None, extra: Sequence[str] = ()
+) -> Update:
     """The first client's message. The others' have the same layout, but for what is packed."""
     parts = {part: {k: t[0] for k, t in getattr(updates, part).items()} for part in _PARTS}
     count = {"samples": torch.tensor(updates.samples[0])}
-    return Update(count, packed={} if packed is None else {"": packed}, **parts)
+    return Update(
+        count, packed={} if packed is None else {"": packed}, packed_extra=[*extra], **parts
+    )
 
 
 def measure(updates: Updates) -> Updates:

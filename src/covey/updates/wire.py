@@ -38,8 +38,7 @@ def length(message: Any) -> int:
 
 def decode(content: bytes, *kinds: type[Message]) -> Message:
     """The message in `content`, which must be of one of these kinds."""
-    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-    plain = json.loads(header["__metadata__"][_KEY])
+    plain = _plain(content)
     kind = {kind.__name__: kind for kind in kinds}[plain["kind"]]
     # safetensors sorts by type and name; the sender's order decides the order of sums.
     loaded = safetensors.torch.load(content)
@@ -50,6 +49,16 @@ def decode(content: bytes, *kinds: type[Message]) -> Message:
         for name, adapter in _adapters(kind).items()
     }
     return kind(**values)
+
+
+def kind_of(content: bytes) -> str:
+    """The name of an encoded message's class."""
+    return str(_plain(content)["kind"])
+
+
+def _plain(content: bytes) -> Any:
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
+    return json.loads(header["__metadata__"][_KEY])
 
 
 def _parts(message: Any) -> tuple[str, Tensors]:

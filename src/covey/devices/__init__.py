@@ -1,0 +1,1 @@
+"""A run on real devices: inviting them, serving, and joining."""

@@ -1,0 +1,1 @@
+"""Real devices, which dial out to the server over HTTPS."""
