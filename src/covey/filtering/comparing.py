@@ -67,7 +67,9 @@ class Comparison:
                 lambda values, delta, name, at: baselines.arima(values, delta, models[name][at]),
             )
             found[ARIMA] = [it + model for it in sent]
-        found[EVERYTHING] = self._each(factor, lambda values, *_: np.full(len(values), BARE))
+        found[EVERYTHING] = self._each(
+            factor, lambda values, *_: np.full(len(values), BARE, np.uint8)
+        )
         return found
 
     def figures(self) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from covey.filtering.settings import HEARTBEAT, Delta
 from covey.filtering.wire import Orders, Packet, pack_models
 
 _NO_PLANS = np.empty((0, WIDTH))
-_MOST_COUNTED = 2**32 - 64
+_MOST_COUNTED = 2**32 - 2**24
 _MOST_EPOCHS = 2**16 - 64
 
 
@@ -110,7 +110,8 @@ class Device:
         if self._wanted is None:
             raise CoveyError("This device has no delta. Give it one, or the fog's orders first.")
         counted = max(self._decided - self._first, self._sequence)
-        if counted > _MOST_COUNTED or self._epoch > _MOST_EPOCHS:  # before a counter wraps
+        worn = counted > _MOST_COUNTED or self._epoch > _MOST_EPOCHS
+        if worn and self._told == self._decided:  # before a counter wraps, with nothing left open
             self._start_session()
         if self._wanted is not self._delta:
             self._changed |= self._delta is None or bool((self._wanted != self._delta).any())

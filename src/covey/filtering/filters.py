@@ -75,8 +75,11 @@ class Filter:
     def set_delta(self, delta: np.ndarray) -> None:
         """Each channel's δ, from the next decision on."""
         self.state["delta"] = delta
-        exponents = np.clip(np.frexp(delta)[1] - 5, -LARGEST_EXPONENT, LARGEST_EXPONENT)
-        self.state["finest"] = [math.ldexp(1, it) for it in exponents.tolist()]
+        self.state["inverse"] = [1 / it if it else 0.0 for it in delta.tolist()]
+        exponents = (math.frexp(it)[1] - 5 for it in delta.tolist())  # for about δ/24
+        self.state["finest"] = [
+            math.ldexp(1, max(-LARGEST_EXPONENT, min(it, LARGEST_EXPONENT))) for it in exponents
+        ]
 
     def model(self) -> tuple[np.ndarray, np.ndarray]:
         """For each channel, the best LMS filter's weights and how many steps it has taken."""
@@ -134,7 +137,11 @@ def _feed(
                 continue
             which = best(own, allowed)
             own["uses"][which] += 1
-            draw_up(state, solved, channel, which, now, COUNT)
+            if misses >> which & 1:  # it has just been drawn up
+                for at in range(WIDTH):
+                    own["plans"][COUNT, at] = own["plans"][which, at]
+            else:
+                draw_up(state, solved, channel, which, now, COUNT)
             if delay:
                 _start_earlier(own, now, delay)
             round_off(own["plans"], COUNT, own["finest"] if value == value else np.inf)

@@ -15,7 +15,7 @@ from covey.filtering.detector import Detector
 from covey.filtering.matrix import Matrix
 from covey.filtering.settings import SHARE, WINDOW
 from covey.filtering.tolerance import Budget, window_end
-from covey.filtering.tracks import Track, Value
+from covey.filtering.tracks import Position, Track, Value
 from covey.filtering.wire import Orders, Packet
 
 MOST_DEVICES = 10_000
@@ -164,24 +164,20 @@ class Fog:
             lines += track.current(ahead)
         return lines
 
-    def positions(self) -> list[tuple[str, int, int, bool]]:
-        """Each session's device, number, settled readings and whether it is over, for `resume`."""
-        return [
-            (name, track.session, track.readings, track.ended or track.silent)
-            for name, peer in self._peers.items()
-            for track in peer.tracks.values()
-        ]
+    def positions(self) -> list[Position]:
+        """How far each session has come, for `resume`."""
+        return [it.position for peer in self._peers.values() for it in peer.tracks.values()]
 
-    def resume(self, positions: Iterable[tuple[str, int, int, bool]]) -> None:
+    def resume(self, positions: Iterable[Position]) -> None:
         """Go on from where an earlier fog stopped, so that no reading is written twice."""
-        for device, session, readings, over in positions:
-            if device in self._peers or len(self._peers) < MOST_DEVICES or self._quiet:
-                peer = self._peer(device, session, time.monotonic())
-                peer.track = Track(device, session, readings)
-                peer.track.silent = over
+        for it in positions:
+            if it.device in self._peers or len(self._peers) < MOST_DEVICES or self._quiet:
+                peer = self._peer(it.device, it.session, time.monotonic())
+                peer.track = Track.at(it)
                 self._keep(peer, peer.track)
-                if over:
-                    self._quiet[device] = None
+                self._quiet.pop(it.device, None)
+                if it.over:
+                    self._quiet[it.device] = None
 
     def _peer(self, device: str, session: int, now: float) -> _Peer:
         if device not in self._peers:

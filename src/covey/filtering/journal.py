@@ -12,16 +12,18 @@ from pathlib import Path
 from typing import Any, Self, TextIO
 
 from filelock import FileLock, Timeout
+from pydantic import TypeAdapter
 
 from covey.errors import CoveyError
 from covey.files import write_atomically
 from covey.filtering.fog import Alert, Fog
-from covey.filtering.tracks import Value
+from covey.filtering.tracks import Position, Value
 from covey.runs.report.tables import inert
 
 FORMAT_VERSION = 1
 
 _VALUES, _ALERTS, _STATE, _LOCK = "reconstructed.csv", "alerts.csv", "fog.json", ".lock"
+_POSITIONS = TypeAdapter(list[Position])
 _LONGEST_LINE = 4096  # bytes
 
 
@@ -100,18 +102,21 @@ class Journal:
             state = json.loads((self._path / _STATE).read_text("utf-8"))
             if state["format_version"] != FORMAT_VERSION:
                 raise CoveyError(f"{self._path} is from another version. Choose another --out.")
-            sessions = {(it[0], int(it[1])): (int(it[2]), bool(it[3])) for it in state["sessions"]}
+            stored = _POSITIONS.validate_python(state["sessions"])
+            sessions = {(it.device, it.session): it for it in stored}
             with (self._path / _VALUES).open("rb") as file:
-                file.seek(state["length"])
+                file.seek(state["length"])  # lines that were written after the state
                 for line in csv.reader(io.TextIOWrapper(file, "utf-8", newline="")):
                     if line[1] != "session":
                         key = _name(line[0]), int(line[1])
-                        sessions[key] = int(line[3]) + int(line[4] or 0), not line[4]
+                        earlier = sessions.pop(key, None) or Position(*key, 0, False)
+                        readings = int(line[3]) + int(line[4] or 0)
+                        sessions[key] = earlier._replace(readings=readings, over=not line[4])
         except (ValueError, LookupError, TypeError, csv.Error):
             raise CoveyError(
                 f"The files in {self._path} are damaged. Choose another --out."
             ) from None
-        self._fog.resume((*key, *rest) for key, rest in sessions.items())
+        self._fog.resume(sessions.values())
 
 
 def _header(fields: Sequence[str]) -> str:

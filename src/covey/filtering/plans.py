@@ -37,7 +37,10 @@ Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
 def compiled(function: Kernel) -> Kernel:
     """Without fast-math, Numba neither fuses nor reorders floating-point operations."""
-    return cast(Kernel, numba.njit(cache=True, fastmath=False, error_model="numpy")(function))
+    return cast(
+        Kernel,
+        numba.njit(cache=True, fastmath=False, forceinline=True, error_model="numpy")(function),
+    )
 
 
 @compiled
@@ -76,8 +79,9 @@ def round_off(plans: np.ndarray, row: int, finest: float) -> None:
     while step and largest > LARGEST_OFFSET * step:
         step *= 2
     plans[row, STEP] = step
+    inverse = 1 / step if step else 0.0
     for at in range(ORIGIN + 1, WIDTH):
-        plans[row, at] = np.rint(plans[row, at] / step) * step + 0.0 if step else 0.0
+        plans[row, at] = np.rint(plans[row, at] * inverse) * step + 0.0 if step else 0.0
 
 
 @compiled

@@ -5,6 +5,8 @@ readings, in units of δ. Every predictor keeps a plan of its own and counts the
 would have sent. The one with the fewest of late draws up the next real plan.
 """
 
+from functools import cache
+
 import numpy as np
 
 from covey.filtering.plans import (
@@ -36,6 +38,7 @@ _LARGEST = 1e6  # in δ: a wild reading must not overflow the sums
 STATE = np.dtype(
     [
         ("delta", "f8"),
+        ("inverse", "f8"),  # of δ, or 0
         ("finest", "f8"),
         ("readings", "f8", KEPT),
         ("filled", "f8", KEPT),  # the same, with the last value in place of a missing one
@@ -55,6 +58,7 @@ STATE = np.dtype(
 """One channel's memory."""
 
 
+@cache
 def trend() -> np.ndarray:
     """The weights of a slope that fades, which is also where learning starts."""
     weights, rise, total = np.zeros((FEATURES, KNOTS)), 1.0, 0.0
@@ -67,10 +71,10 @@ def trend() -> np.ndarray:
 
 
 @compiled
-def scaled(difference: float, delta: float) -> float:
-    """A difference in units of δ, kept finite."""
-    size = difference / delta
-    return max(-_LARGEST, min(size, _LARGEST)) if delta and size == size else 0.0
+def scaled(difference: float, inverse: float) -> float:
+    """A difference in units of δ; or 0 if it is too wild to learn from."""
+    size = difference * inverse
+    return size if abs(size) < _LARGEST else 0.0
 
 
 @compiled
@@ -85,21 +89,22 @@ def observe(own: np.void, now: int, value: float) -> None:
             own["filled"][at] = value
     own["seen"] += own["readings"][slot] == value
     own["filled"][slot] = value
-    slope = scaled(value - own["filled"][(now - 1) % KEPT], own["delta"])
+    slope = scaled(value - own["filled"][(now - 1) % KEPT], own["inverse"])
     own["features"][slot, 0] = slope
-    own["features"][slot, 1] = scaled(value - own["filled"][(now - 2) % KEPT], own["delta"])
+    own["features"][slot, 1] = scaled(value - own["filled"][(now - 2) % KEPT], own["inverse"])
     own["features"][slot, 2] = max(-1.0, min(slope, 1.0))
+    least = 1 / max(own["seen"], 1)
     for at in range(len(_LEVELS)):
-        rate = max(_LEVELS[at], 1 / max(own["seen"], 1))
+        rate = max(_LEVELS[at], least)
         own["levels"][at] = own["levels"][at] * (1 - rate) + value * rate
-        own["features"][slot, 3 + at] = scaled(value - own["levels"][at], own["delta"])
+        own["features"][slot, 3 + at] = scaled(value - own["levels"][at], own["inverse"])
 
 
 @compiled
 def outcome(own: np.void, then: int, knot: int) -> float:
     """The offset that a plan made at reading `then` should have had."""
     later = own["filled"][(then + AGES[knot]) % KEPT]
-    return scaled(later - own["filled"][then % KEPT], own["delta"])
+    return scaled(later - own["filled"][then % KEPT], own["inverse"])
 
 
 @compiled

@@ -1,5 +1,6 @@
 """Run recorded streams through both sides, a block of readings at a time."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -74,7 +75,7 @@ def run(
     while active:
         if announce:
             orders = wire.Orders(delta=delta, models=averaging.models).encode()
-            control += len(active) * int(framed(len(orders), down_topic(TOPIC, None)))
+            control += len(active) * framed(len(orders), down_topic(TOPIC, None))
             _announce(list(active.values()), wire.Orders.decode(orders), setup)
         end = window_end(start, setup.window)
         while delta is None and not (end % setup.window == 0 and is_due(end // setup.window)):
@@ -90,7 +91,7 @@ def run(
             for name in averaging.choose(list(active), everyone=over):
                 models = wire.pack_models(*active[name].filter.model())
                 averaging.add(setup.channels, models)
-                control += int(framed(1, down_topic(TOPIC, name))) + 1 + models.nbytes
+                control += framed(1, down_topic(TOPIC, name)) + 1 + models.nbytes
         changes += [end] * (budget.delta != delta)
         announce = averaging.average() or budget.delta != delta
         start, delta = end, budget.delta
@@ -179,8 +180,8 @@ def spread(values: np.ndarray) -> np.ndarray:
     found = np.ones(len(columns))
     for at, column in enumerate(columns):
         column = column[~np.isnan(column)]
-        if len(column) and column.min() < column.max():
-            scale = 2.0 ** min(int(np.frexp(np.abs(column).max())[1]), 1023)  # squares stay finite
+        if len(column) and (low := column.min()) < (high := column.max()):
+            scale = 2.0 ** min(math.frexp(max(-low, high))[1], 1023)  # so that squares stay finite
             found[at] = (column / scale).std() * scale or 1.0
     return found
 

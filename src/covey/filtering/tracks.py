@@ -33,19 +33,44 @@ class Piece(NamedTuple):
     kinds: np.ndarray
 
 
+class Position(NamedTuple):
+    """What a fog that restarts needs of a session. It has no plans, as packets may be missed."""
+
+    device: str
+    session: int
+    readings: int
+    over: bool
+    names: tuple[str, ...] = ()
+    epoch: int = -1
+    deltas: tuple[float, ...] = ()
+
+
 class Track:
     """A value is confirmed only if every packet since the one with its plan has arrived."""
 
-    def __init__(self, device: str, session: int, readings: int | None = None) -> None:
-        """`readings` is how many an earlier fog has written down, if it knew the session."""
-        self.device, self.session, self.readings = device, session, readings or 0
+    def __init__(self, device: str, session: int) -> None:
+        self.device, self.session, self.readings = device, session, 0
         self.names: tuple[str, ...] = ()
         self.ended = self.silent = False
-        self._sequence = -1 if readings is None else -2  # -2: nothing can follow on
-        self._epoch = -1
+        self._sequence = self._epoch = -1
         self._deltas: list[float] = []
         self._known: list[bool] = []
         self._plans = np.empty((0, WIDTH))
+
+    @staticmethod
+    def at(position: Position) -> "Track":
+        """The session as an earlier fog left it."""
+        track = Track(position.device, position.session)
+        track._name(position.names)
+        track.readings, track.silent = position.readings, position.over
+        track._epoch, track._deltas = position.epoch, list(position.deltas)
+        track._sequence = -2  # which no packet follows on from
+        return track
+
+    @property
+    def position(self) -> Position:
+        over, terms = self.ended or self.silent, (self.names, self._epoch, tuple(self._deltas))
+        return Position(self.device, self.session, self.readings, over, *terms)
 
     @property
     def in_step(self) -> bool:
@@ -61,8 +86,7 @@ class Track:
         self._check(packet)
         first, count = self.readings, packet.readings - self.readings
         if packet.names and not self.names:
-            self.names, self._plans = packet.names, np.zeros((len(packet.names), WIDTH))
-            self._known = [False] * len(self.names)
+            self._name(packet.names)
         unbroken = packet.sequence == self._sequence + 1 and count <= MOST_SILENT
         if not unbroken or (not count and (len(packet.plans) or packet.deltas is not None)):
             self._known = [False] * len(self.names)
@@ -123,6 +147,10 @@ class Track:
             )
             for at, name in enumerate(self.names)
         ]
+
+    def _name(self, names: tuple[str, ...]) -> None:
+        self.names, self._known = names, [False] * len(names)
+        self._plans = np.zeros((len(names), WIDTH))
 
     def _check(self, packet: Packet) -> None:
         names = self.names or packet.names

@@ -1,13 +1,15 @@
 """What a stream of decisions costs on the wire, counted without encoding each packet."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 import numpy as np
 
 from covey.filtering import wire
+from covey.filtering.plans import compiled
 from covey.filtering.settings import TOPIC
 
+_HEADER = wire.HEADER.size
 _ENTRY = np.array([0, wire.BARE_ENTRY.size, wire.PLANNED_ENTRY.size], np.uint8)
 
 
@@ -21,14 +23,13 @@ def down_topic(topic: str, device: str | None) -> str:
     return f"{topic}/all" if device is None else f"{topic}/down/{device}"
 
 
-def framed(payload: np.ndarray | int, topic: str) -> np.ndarray:
+def framed(payload: int, topic: str) -> int:
     """The bytes of an MQTT PUBLISH at QoS 1, and of its acknowledgement.
 
-    >>> int(framed(24, "covey/up/a"))
+    >>> framed(24, "covey/up/a")
     44
     """
-    rest = np.asarray(payload) + 2 + len(topic.encode()) + 2
-    return 2 + (rest > 127) + (rest > 16383) + rest + 4
+    return _framed(payload, len(topic.encode()))
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Traffic:
     bytes: int = 0
 
     def __add__(self, other: "Traffic") -> "Traffic":
-        return Traffic(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+        return Traffic(**{key: it + getattr(other, key) for key, it in vars(self).items()})
 
     @staticmethod
     def of(
@@ -55,13 +56,34 @@ class Traffic:
     ) -> "Traffic":
         """What one device sends, given what each reading sent and the readings where δ changed."""
         topic = up_topic(TOPIC, device)
-        sizes = np.einsum("ij->i", _ENTRY[kinds], dtype=np.int64)
+        sizes = _entries(kinds)
         carrying = int(np.count_nonzero(sizes))
         sizes[[0, *changes]] += 1 + 8 * len(channels)
         sizes[0] += 1 + sum(1 + len(name.encode()) for name in channels)
-        at = np.flatnonzero(sizes)
-        empty = int(((np.diff(at, append=len(kinds)) - 1) // heartbeat).sum()) + 1  # and the last
-        total = framed(wire.HEADER.size + sizes[at], topic).sum()
-        total += empty * framed(wire.HEADER.size, topic)
-        packets, messages = len(at) + empty, int(np.count_nonzero(kinds))
-        return Traffic(kinds.size, messages, packets, packets - carrying, int(total))
+        packets, total = _packets(sizes, heartbeat, len(topic.encode()))
+        return Traffic(kinds.size, int(np.count_nonzero(kinds)), packets, packets - carrying, total)
+
+
+@compiled
+def _entries(kinds: np.ndarray) -> np.ndarray:
+    sizes = np.zeros(len(kinds), np.int64)
+    for row in range(len(kinds)):
+        for channel in range(kinds.shape[1]):
+            sizes[row] += _ENTRY[kinds[row, channel]]
+    return sizes
+
+
+@compiled
+def _packets(sizes: np.ndarray, heartbeat: int, topic: int) -> tuple[int, int]:
+    packets, total, silent = 1, _framed(_HEADER, topic), 0  # the packet that ends the session
+    for size in sizes:
+        silent += 1
+        if size or silent == heartbeat:
+            packets, total, silent = packets + 1, total + _framed(_HEADER + size, topic), 0
+    return packets, total
+
+
+@compiled
+def _framed(payload: int, topic: int) -> int:
+    rest = payload + 2 + topic + 2
+    return 2 + (rest > 127) + (rest > 16383) + rest + 4

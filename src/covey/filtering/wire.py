@@ -203,8 +203,7 @@ def _require(holds: object, otherwise: str) -> None:
 
 
 def _check_weights(weights: np.ndarray) -> None:
-    _require(np.isfinite(weights).all(), "a weight is not finite")
-    _require(np.abs(weights).max() <= LARGEST_WEIGHT, "a weight is out of range")
+    _require((np.abs(weights) <= LARGEST_WEIGHT).all(), "a weight is out of range")
 
 
 def _text(name: str) -> bytes:
