@@ -1,5 +1,7 @@
 """Every way that the trainer can run a model gives what a plain per-client loop gives."""
 
+from copy import deepcopy
+
 import pytest
 import reference
 import torch
@@ -7,6 +9,7 @@ import torch.nn.functional as F
 from support import blobs, model_bytes, run, weights
 from zoo import ZOO, batch_norm, dropout, mlp, wide_input
 
+from covey.randomness import generator
 from covey.training.trainer import Trainer
 
 # Uneven, with equal neighbours, a whole number of batches, and less than one batch.
@@ -78,6 +81,25 @@ def test_optimisers_and_fedprox(name, options, mu):
     strategy = {"name": "fedprox", "mu": mu} if mu else {}
     result = run({"training": training, "strategy": strategy}, data=clients, model=model)
     assert_same(result, reference.train(model, clients, 2, training, mu), 1e-8)
+
+
+def test_part_of_an_epoch_is_its_first_batches(ways):
+    model, clients = case("mlp", (40, 40, 5), torch.float64)
+    training = {"epochs": 0.4, "batch_size": 8, "lr": 0.1}
+    result = run({"rounds": 1, "training": training}, data=clients, model=model)
+    expected = {name: torch.zeros_like(it) for name, it in model.state_dict().items()}
+    for name, (x, y) in clients.items():
+        own = deepcopy(model)
+        optimizer = torch.optim.SGD(own.parameters(), 0.1)
+        order = torch.from_numpy(generator(0, "order", 1, 0, name).permutation(len(y)))
+        for rows in order.split(8)[:2]:
+            optimizer.zero_grad()
+            F.cross_entropy(own(x[rows]), y[rows]).backward()
+            optimizer.step()
+        for key, tensor in own.state_dict().items():
+            expected[key] += tensor * len(y) / 85
+    assert_same(result, expected, 1e-12)
+    assert ways == {"stacked"}
 
 
 def one_hot_mse(output, y):

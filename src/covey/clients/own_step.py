@@ -11,7 +11,7 @@ from covey.models.network import Network
 from covey.models.state import Tensors, nest, unnest
 from covey.randomness import derive, generator, seeded_globals
 from covey.strategies import Client, LocalStep
-from covey.training.batches import TARGET, Rows, batch_sizes
+from covey.training.batches import TARGET, Rows, round_sizes, shuffled
 from covey.training.engine import Engine
 from covey.training.streams import Streams
 from covey.training.trainer import Trained
@@ -23,19 +23,18 @@ def run_own_step(
     """Train the engine's module as it stands. Return the result, what to send and what to keep."""
     objective, moment, calls = engine.objective, (task.round, task.exchange), count()
     network, settings = objective.network, objective.settings
-    sizes = batch_sizes(len(rows), settings.batch_size, bool(objective.norms))
+    sizes = round_sizes(len(rows), settings, bool(objective.norms))
     losses: list[torch.Tensor] = []
 
     def batches() -> Iterator[tuple[Any, torch.Tensor]]:
         again = [call] if (call := next(calls)) else []
         random = generator(seed, "order", *moment, name, *again)
         changes = [generator(seed, "augment", *moment, name, *again)]
-        for _ in range(settings.epochs):
-            order = torch.from_numpy(random.permutation(len(rows))).to(network.device)
-            for batch in map(rows.take, order.split(sizes)):
-                batch = objective.augment(batch, changes) if objective.augment else batch
-                y = batch.pop(TARGET)
-                yield batch["x"] if list(batch) == ["x"] else batch, y
+        order = torch.from_numpy(shuffled(len(rows), sum(sizes), random)).to(network.device)
+        for batch in map(rows.take, order.split(sizes)):
+            batch = objective.augment(batch, changes) if objective.augment else batch
+            y = batch.pop(TARGET)
+            yield batch["x"] if list(batch) == ["x"] else batch, y
 
     def loss(output: Any, y: torch.Tensor) -> torch.Tensor:
         losses.append((value := objective.loss(output, y)).detach())

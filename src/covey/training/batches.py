@@ -1,7 +1,7 @@
 """A client's samples as tensors, and the order in which a cohort steps through them."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import cycle, groupby, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ import torch
 
 from covey.data.images.rows import PixelRows
 from covey.data.samples import Samples, join
+from covey.experiment.schema import Training
 from covey.models.network import Network
 from covey.models.state import Tensors
 
@@ -86,6 +87,22 @@ def batch_sizes(samples: int, size: int, avoid_one: bool) -> list[int]:
     if avoid_one and len(sizes) > 1 and sizes[-1] == 1 < size:
         sizes[-2:] = [size + 1]
     return sizes
+
+
+def round_sizes(samples: int, settings: Training, avoid_one: bool) -> list[int]:
+    """The batches of one round: those of each epoch, or the first of them for part of an epoch.
+
+    >>> [round_sizes(9, Training(epochs=it, batch_size=4), False) for it in (2, 0.6)]
+    [[4, 4, 1, 4, 4, 1], [4, 4]]
+    """
+    epoch = batch_sizes(samples, settings.batch_size, avoid_one)
+    return list(islice(cycle(epoch), settings.steps(len(epoch))))
+
+
+def shuffled(samples: int, visits: int, random: np.random.Generator) -> np.ndarray:
+    """So many rows, in a fresh order for each epoch."""
+    epochs = range(0, visits, samples)
+    return np.concatenate([random.permutation(samples) for _ in epochs])[:visits]
 
 
 class Step(NamedTuple):

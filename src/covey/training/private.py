@@ -94,7 +94,7 @@ class PrivateTrainer:
         # With known dropout masks, one more record would shift the masks of all the others.
         Streams([seed := int(random.integers(2**63))], device).use(0)
         with seeded_globals(seed):
-            for number in range(1, settings.epochs * privacy.steps_an_epoch + 1):
+            for number in range(1, settings.steps(privacy.steps_an_epoch) + 1):
                 drawn = np.flatnonzero(random.random(len(rows)) < privacy.sample_rate)
                 deviation = privacy.noise_multiplier * privacy.clip
                 sums = {key: gaussian(t, deviation, random) for key, t in self._trained.items()}

@@ -10,7 +10,15 @@ import torch
 
 from covey.models.state import Tensors
 from covey.randomness import derive, generator, seeded_globals
-from covey.training.batches import Rows, Step, batch_sizes, concatenate, schedule
+from covey.training.batches import (
+    Rows,
+    Step,
+    batch_sizes,
+    concatenate,
+    round_sizes,
+    schedule,
+    shuffled,
+)
 from covey.training.engine import Engine
 from covey.training.objective import Objective
 from covey.training.optimizers import Optimizer, decay
@@ -73,7 +81,7 @@ class Trainer:
         linear: bool = True,
     ) -> None:
         self._objective, self._clients, self._seed = objective, clients, seed
-        self._settings = objective.settings
+        self._settings, self._avoid_one = objective.settings, bool(objective.norms)
         largest = max(clients.values(), key=len)
         self.engine = Engine(objective, frozen, largest)
         self._space: SampleSpace | None = None
@@ -120,9 +128,8 @@ class Trainer:
             views = cache(lambda a, b: optimizer.of(0 if alone else slice(a, b)))
             first, total, steps = torch.zeros(3, len(cohort), device=engine.device)
             held = engine.own if alone else state
-            for step, loss, gradients in self._steps(
-                cohort, job, held, seeds, self._settings.epochs
-            ):
+            sizes = [round_sizes(n, self._settings, self._avoid_one) for n in self._counts(cohort)]
+            for step, loss, gradients in self._steps(cohort, job, held, seeds, sizes):
                 views(step.first, step.stop).step(gradients, step.number, job.lr)
                 total[step.first : step.stop].add_(loss, alpha=step.size)
                 if step.number == 1:
@@ -132,7 +139,7 @@ class Trainer:
         gradient |= {k: t / per_client(steps, t) for k, t in optimizer.gradient_sums.items()}
         return Trained(
             {name: tensor.clone() for name, tensor in state.items()} if alone else state,
-            {"first": first, "mean": total / (self._counts(cohort) * self._settings.epochs)},
+            {"first": first, "mean": total / total.new_tensor(list(map(sum, sizes)))},
             gradient,
         )
 
@@ -147,33 +154,33 @@ class Trainer:
         """Over all of each client's data, at the start. Buffers change only in a copy."""
         state = self._state(job, in_module=False)
         sums = {k: torch.zeros_like(state[k]) for k in self.engine.trained if k not in job.local}
-        for step, _, gradients in self._steps(cohort, job, state, seeds, epochs=1):
+        settings = self._settings
+        sizes = [batch_sizes(n, settings.batch_size, self._avoid_one) for n in self._counts(cohort)]
+        for step, _, gradients in self._steps(cohort, job, state, seeds, sizes):
             for name in sums.keys() & gradients:
                 sums[name][step.first : step.stop].add_(gradients[name], alpha=step.size)
-        counts, settings = self._counts(cohort), self._settings
+        counts = torch.tensor(self._counts(cohort), device=self.engine.device)
         return {
             name: total / per_client(counts, total) + decay(settings, total) * state[name]
             for name, total in sums.items()
         }
 
-    def _counts(self, cohort: Sequence[str]) -> torch.Tensor:
-        return torch.tensor(
-            [len(self._clients[name]) for name in cohort], device=self.engine.device
-        )
+    def _counts(self, cohort: Sequence[str]) -> list[int]:
+        return [len(self._clients[name]) for name in cohort]
 
     def _steps(
-        self, cohort: Sequence[str], job: Job, state: Tensors, seeds: list[int], epochs: int
+        self,
+        cohort: Sequence[str],
+        job: Job,
+        state: Tensors,
+        seeds: list[int],
+        sizes: list[list[int]],
     ) -> Iterator[tuple[Step, torch.Tensor, Tensors]]:
         """Each step's losses and gradients, at whatever `state` holds by then."""
-        size, avoid_one = self._settings.batch_size, bool(self._objective.norms)
-        counts = [len(self._clients[name]) for name in cohort]
-        sizes = [batch_sizes(count, size, avoid_one) * epochs for count in counts]
-        orders = []
-        for name, count, end in zip(cohort, counts, np.cumsum(counts), strict=True):
+        counts, orders = self._counts(cohort), []
+        for name, count, own, end in zip(cohort, counts, sizes, np.cumsum(counts), strict=True):
             random = generator(self._seed, "order", *job.moment, name)
-            orders.append(
-                np.concatenate([random.permutation(count) for _ in range(epochs)]) + end - count
-            )
+            orders.append(shuffled(count, sum(own), random) + end - count)
         rows = concatenate([self._clients[name] for name in cohort])
         streams, augment = Streams(seeds, self.engine.device), self._objective.augment
         changes = [
