@@ -92,6 +92,7 @@ def test_perfect_scores_have_a_width_and_absent_classes_no_scores():
 
 
 def test_any_classification_can_ask():
+    torch.manual_seed(0)
     clients, model = blobs(), torch.nn.Linear(6, 3)
     x, y = (torch.cat(parts) for parts in zip(*blobs(seed=1).values(), strict=True))
     given = {"data": clients, "test": blobs(seed=1), "model": model}
@@ -99,7 +100,7 @@ def test_any_classification_can_ask():
     result = run({"evaluation": {"clinical": True}, "training": {"lr": 1e-3}}, **given)
     chances = result.model(x).softmax(1).numpy(force=True)
     assert result.metrics["auroc"] == pytest.approx(
-        roc_auc_score(y, chances, multi_class="ovr"), 5e-3
+        roc_auc_score(y, chances, multi_class="ovr"), abs=3e-3
     )
     assert "Each class against the rest" in result.report.read_text()
     with pytest.raises(covey.CoveyError, match=r"evaluation\.clinical has no effect"):
