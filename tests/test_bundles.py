@@ -15,6 +15,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from support import blobs, run, write_npz
 from torch import nn
+from torch.nn.utils.parametrizations import orthogonal
+from zoo import MaxNorm
 
 import covey
 from covey.errors import CoveyError
@@ -125,6 +127,11 @@ def test_a_model_that_fixes_the_batch_still_takes_any_number_of_rows():
     result, x = regression(Odd(lambda y: y.reshape(len(y), 2)))
     bundle = covey.export(result, "bundle")
     np.testing.assert_allclose(bundle.predict(x[:7]), result.predict(x[:7]), rtol=1e-5)
+
+
+def test_layers_that_constrain_their_weights_export():
+    result, x = regression(nn.Sequential(MaxNorm(6, 4), orthogonal(nn.Linear(4, 2))))
+    np.testing.assert_allclose(covey.export(result, "it").predict(x), result.predict(x), rtol=1e-5)
 
 
 def test_a_model_whose_graph_differs_is_refused_and_leaves_nothing():

@@ -190,6 +190,16 @@ def test_a_silence_raises_no_signal_once_until_windows_are_back(falls):
     assert [it.reason for it in recorded] == [None, "silent for 96.0 s", None, None]
 
 
+def test_another_transmitter_does_not_stand_in_for_a_silent_one(falls):
+    own, other = (
+        capture("intel5300", (it,) * 70, range(at, at + 3_500_000, 50_000))
+        for it, at in ((ANNA, 0), (BEN, 3_500_000))
+    )
+    watcher = Watcher(Predictor(falls.path), Rules(any_antennas=True), count().__next__)
+    events = list(watcher.follow([own, *pieces(other, 1000)], ""))
+    assert names(events) == ["signal", "no-signal", "end"] and ANNA in events[1].reason
+
+
 def test_readings_that_never_make_a_window_are_no_signal(falls):
     patchy = b"".join(scene(seconds=2, start=4 * n + 6) for n in range(6))
     events = list(covey.watch(falls, [scene() + patchy]))
@@ -319,6 +329,19 @@ def test_a_sensors_table_gives_the_windows_of_the_whole_file(worn):
     assert [it.seconds for it in found] == [it.end for it in expected]
     np.testing.assert_allclose(*([it.confidence for it in own] for own in (found, expected)), 1e-4)
     assert [it for it in names(events) if it != "window"] == ["signal", "rest", "shake", "end"]
+
+
+def test_amplitudes_without_a_header_or_times_are_watched():
+    for seed, label in enumerate("ab"):
+        np.savetxt(f"{label}.csv", np.random.default_rng(seed).normal(seed, 1, (200, 3)))
+    data = {"format": "amplitudes", "pattern": "{label}.csv", "client": [], "header": False}
+    signal = {"features": "statistics"}
+    result = run(
+        {"data": data | {"rate": 20}, "signal": signal, "split": {"kind": "none"}}, data="."
+    )
+    events = covey.watch(result, pieces(Path("a.csv").read_bytes(), 900), windows=True)
+    expected = [it.confidence for it in covey.predict(result, "a.csv", windows=True)]
+    assert [it.confidence for it in events if it.event == "window"] == pytest.approx(expected)
 
 
 def test_a_sensors_garbled_lines_are_left_out_and_other_columns_refused(worn):

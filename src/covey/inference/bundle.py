@@ -60,7 +60,7 @@ class Onnx:
         except Exception as error:  # ONNX Runtime's errors share no other base
             raise CoveyError(f"ONNX Runtime cannot load the model. {error}") from None
         inputs = self._session.get_inputs()
-        self._types = {it.name: _TYPES.get(it.type, np.float32) for it in inputs}
+        self._types: dict[str, Any] = {it.name: _TYPES.get(it.type, np.float32) for it in inputs}
         self._by_row = any(it.shape[0] == 1 for it in inputs)
 
     def __call__(self, scaled: Mapping[str, np.ndarray]) -> np.ndarray:

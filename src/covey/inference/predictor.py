@@ -67,8 +67,8 @@ class Predictor:
         rows = max(map(len, inputs.values()), default=0)
         for key, layout in problem.inputs.items():
             if not rows or key not in inputs or [*inputs[key].shape] != [rows, *layout.shape]:
-                found = ", ".join(f"{k} of shape {array.shape}" for k, array in inputs.items())
-                raise CoveyError(f"{name} has {found}. The model takes rows of {key} as {layout}.")
+                given = ", ".join(f"{k} of shape {array.shape}" for k, array in inputs.items())
+                raise CoveyError(f"{name} has {given}. The model takes rows of {key} as {layout}.")
         size = coding.batch_size(problem)
         batches = (
             coding.scaled(problem, {key: array[at : at + size] for key, array in inputs.items()})

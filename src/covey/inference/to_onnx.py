@@ -4,8 +4,9 @@ import io
 import logging
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout
 from copy import deepcopy
+from typing import Any
 
 import numpy as np
 import onnx
@@ -13,23 +14,39 @@ import torch
 from onnx import numpy_helper
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import nn
+from torch.nn.utils import parametrize
+from torch.overrides import TorchFunctionMode
 
 from covey.errors import CoveyError
 from covey.inference.bundle import input_names
 from covey.models.network import Network
 
 LARGEST = 2_000_000_000  # bytes; an ONNX file is one protocol buffer
+_DATA = vars(torch._C.TensorBase)["data"]
 _LEAST_ROUNDED = 256  # weights in a tensor; smaller ones save nothing
 
 
+class _FixedWeights(TorchFunctionMode):
+    """Passes over `weight.data = ...`, as in a max-norm layer, which crashes the exporter.
+
+    The module has run before, so the weights hold what such a layer assigns.
+    """
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func == _DATA.__get__:
+            return args[0].detach()
+        return None if func == _DATA.__set__ else func(*args, **kwargs or {})
+
+
 class _Whole(nn.Module):
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, assigns: bool) -> None:
         super().__init__()
-        self.module, self._network = network.module, network
+        self.module, self._network, self._assigns = network.module, network, assigns
 
     def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
         named = dict(zip(self._network.problem.inputs, inputs, strict=True))
-        return self._network.values(self._network(named)).float()
+        with _FixedWeights() if self._assigns else nullcontext():
+            return self._network.values(self._network(named)).float()
 
 
 def to_onnx(
@@ -43,9 +60,12 @@ def to_onnx(
     inputs = tuple(tensor[: rows or 3].clone() for tensor in network.as_tensors(example).values())
     batch = {0: torch.export.Dim("batch")}
     try:
-        with _quiet(), torch.no_grad():
+        # The first call works out each parametrised weight, which then exports as a constant.
+        with _quiet(), torch.no_grad(), parametrize.cached():
+            pins = network.pin()
+            network(dict(zip(example, inputs, strict=True)))
             program = torch.onnx.export(
-                _Whole(network).eval(),
+                _Whole(network, network.reclaim(pins)).eval(),
                 inputs,
                 input_names=input_names(len(inputs)),
                 output_names=["output"],
@@ -55,8 +75,8 @@ def to_onnx(
     except torch.onnx.OnnxExporterError as error:
         cause = error.__cause__ or error
         raise CoveyError(
-            "The model cannot be written as ONNX, which has no Python and no branching on the "
-            f"data. {type(cause).__name__}: {str(cause).strip().partition(chr(10))[0][:300]}"
+            "The model cannot be written as ONNX, which lacks some operations and cannot branch "
+            f"on the data. {type(cause).__name__}: {str(cause).strip().partition(chr(10))[0][:300]}"
         ) from error
     assert program
     ClearMetadataAndDocStringPass()(program.model)  # each node notes the paths of its source files

@@ -27,7 +27,10 @@ class Tuning:
     def unwrap(self, ticks: np.ndarray) -> np.ndarray:
         """Microseconds from a counter of 32 bits, running on from the part before."""
         tick, micros = self._last or (int(ticks[0]) % 2**32, 0)
-        found = unwrap(np.concatenate([np.uint32([tick]), ticks.astype(np.uint32)]))[1:] + micros
+        found = (
+            unwrap(np.concatenate([np.array([tick], np.uint32), ticks.astype(np.uint32)]))[1:]
+            + micros
+        )
         self._last = int(ticks[-1]) % 2**32, int(found[-1])
         return found
 

@@ -56,6 +56,7 @@ class Captures:
     def __init__(self, data: Data) -> None:
         self._data, self._tuning = data, Tuning(live=True)
         self.trouble: str | None = None
+        self._refusal: str | None = None
         self._choosing = True
         self.restart(b"")
 
@@ -74,11 +75,11 @@ class Captures:
         records, count = self._framer.take(content, pause)
         self._records, self._count = self._records + records, self._count + count
         if count:
-            self._unknown = None
+            self._unknown, self.trouble = None, self._refusal
         elif self._unknown is not None and len(self._unknown) > _TO_REFUSE:
             raise UnreadableError(f"it is not in the format {self._data.format!r}")
         elif content:
-            self.trouble = f"it sends no whole {self._data.format} record"
+            self.trouble = self._refusal or f"it sends no whole {self._data.format} record"
         if self._count >= (_TO_CHOOSE if self._choosing and not pause else 1):
             yield from self._read()
         if pause:
@@ -90,9 +91,9 @@ class Captures:
         try:
             found = READERS[self._data.format](content, self._data.transmitter, self._tuning)
         except UnreadableError as error:
-            self.trouble = str(error)
+            self.trouble = self._refusal = str(error)
             return
-        self.trouble, self._choosing = None, False
+        self.trouble, self._refusal, self._choosing = None, None, False
         yield found.times + found.start, found.values
 
     def _recognise(self, content: bytes) -> None:

@@ -68,7 +68,7 @@ def open_source(source: Source, follow: bool, from_end: bool, baud: int | None) 
 
 def _file(path: Path, follow: bool, from_end: bool) -> Parts:
     """Follow the name: when the file is replaced or emptied, start again from its first byte."""
-    file = path.open("rb", buffering=0)
+    file: BinaryIO = path.open("rb", buffering=0)
     try:
         if from_end and (head := file.read(PART)):
             yield Break(head)

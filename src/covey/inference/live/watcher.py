@@ -76,7 +76,7 @@ class Watcher:
         self._windower: Windower | None = None
         self._state: str | None = None
         self._seconds = self._window_end = 0.0
-        self._heard_at = self._window_at = clock()
+        self._bytes_at = self._heard_at = self._window_at = clock()
 
     def follow(self, parts: Iterable[bytes | Break], name: str) -> Iterator[Event]:
         """Every event, as soon as it is known."""
@@ -87,7 +87,7 @@ class Watcher:
                     self._decoder.restart(part.head)
                 else:
                     yield from self._take(self._decoder.feed(part))
-                    yield from self._listen()
+                    yield from self._listen(bool(part))
             yield from self._take(self._decoder.feed(b"", pause=True))
             for readings in self._timeline.release():
                 yield from self._add(readings)
@@ -100,13 +100,16 @@ class Watcher:
             yield from self._lost("it ended before one whole window")
         yield Event(END, self._seconds)
 
-    def _listen(self) -> Iterator[Event]:
+    def _listen(self, arrived: bool) -> Iterator[Event]:
         """By this machine's clock, since a silent sensor's stands still."""
-        if (now := self._clock()) - self._heard_at > self._silence:
+        now, trouble = self._clock(), self._decoder.trouble
+        if arrived:
+            self._bytes_at, self._heard_at = now, self._heard_at if trouble else now
+        if now - self._heard_at > self._silence:
             yield from self._take(self._decoder.feed(b"", pause=True))
-            if self._heard_at < now:
-                yield from self._lost(self._decoder.trouble or f"silent for {self._silence:g} s")
-                self._heard_at = now
+            sending = now - self._bytes_at < self._silence / 2
+            yield from self._lost((sending and trouble) or f"silent for {self._silence:g} s")
+            self._heard_at = now
         elif now - self._window_at > self._patience:
             yield from self._lost("its readings are too patchy for a window")
 
@@ -122,7 +125,6 @@ class Watcher:
                 continue
             for readings in self._timeline.add(times, values):
                 yield from self._add(readings)
-            self._heard_at = self._clock()  # after the events, whose reader may be slow
 
     def _add(self, readings: Readings) -> Iterator[Event]:
         first = float(readings.times[0])
@@ -137,7 +139,7 @@ class Watcher:
         self._seconds = float(readings.times[-1])
         if found := self._windower.add(readings.times, readings.values):
             yield from self._judge(*found)
-            self._window_at = self._clock()
+            self._window_at = self._clock()  # after the events, whose reader may be slow
 
     def _judge(self, x: np.ndarray, ends: np.ndarray) -> Iterator[Event]:
         predictor = self._predictor
