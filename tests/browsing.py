@@ -13,7 +13,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE = 120_000  # milliseconds; a busy machine is slow to import torch
+PATIENCE = 90_000  # milliseconds; a busy machine is slow to import torch
 expect.set_options(timeout=PATIENCE)
 
 
@@ -76,6 +76,9 @@ class Visit:
 
     def sees(self, text):
         expect(self.page.get_by_text(text).locator("visible=true").first).to_be_visible()
+
+    def sees_beside(self, label, text):
+        expect(self.field(label).get_by_role("alert")).to_contain_text(text)
 
     def download(self, name):
         with self.page.expect_download() as download:

@@ -17,7 +17,7 @@ class CompareTab:
     """The page of `covey report RUN RUN...`, for the ticked runs."""
 
     def __init__(self, shelf: Shelf) -> None:
-        self._shelf, self._note, self._saver = shelf, Note(), Saver(margin=0)
+        self._shelf, self._note, self._saver = shelf, Note(), Saver()
         self._choices = pn.widgets.CheckBoxGroup(**look(css_classes=["choices"]))
         self._choices.param.watch(self._draw, "value")
         self._page, self._frame = "", html(_FEW)
@@ -45,4 +45,4 @@ class CompareTab:
         self._save.visible = bool(self._page)
 
     async def _download(self) -> None:
-        self._saver.save("comparison.html", self._page.encode())
+        self._saver.send("comparison.html", self._page.encode())

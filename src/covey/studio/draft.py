@@ -77,9 +77,20 @@ class Draft:
             if not self.applies(other):
                 del self.changes[other]
 
+    def public(self) -> dict[str, Any]:
+        """Under privacy, stand-ins for what the recipe fits on the data, where one is evident."""
+        base, found = self._base, dict[str, Any]()
+        if base.training.class_weights == "balanced":
+            found["training.class_weights"] = "none"
+        fitted = base.scaling.inputs != "none" and not base.scaling.bounds
+        if base.data.format == "images" and fitted and "scaling.inputs" not in self.changes:
+            found |= {"scaling.inputs": "minmax", "scaling.bounds": [0, 255]}
+        private = self._table("privacy")
+        return {key: it for key, it in found.items() if private and key not in self.changes}
+
     def overrides(self) -> dict[str, Any]:
         """The changes, with all that follows from them and from the way to train."""
-        changes = dict(self.changes)
+        changes = self.public() | self.changes
         if self.mode == BOTH or self._base.baselines.run:
             changes["baselines.run"] = self.mode == BOTH
         if self.mode == CENTRAL:
@@ -96,8 +107,8 @@ class Draft:
             CoveyError: If a change is wrong. The message starts with its key.
         """
         experiment = covey.load(self.source, self.overrides())
-        if self.mode != CENTRAL:
-            self._values = experiment.model_dump(mode="json")
+        replaced = set(_POOLED) if self.mode == CENTRAL else set()
+        self._values |= experiment.model_dump(mode="json", exclude=replaced)
         return experiment
 
     def text(self) -> str:

@@ -29,7 +29,7 @@ MAIN: dict[str, tuple[str, str, dict[Any, str]]] = {
         "Clients",
         "",
         {
-            "field": "Real: as the data names them",
+            "field": "As they are in the data",
             "iid": "Simulated: alike",
             "dirichlet": "Simulated: an uneven mix of classes",
             "classes": "Simulated: a few classes each",
@@ -90,6 +90,7 @@ class Form:
         self.draft, self._changed = draft, changed
         self._fields: dict[str, Field] = {}
         self._unparsed: dict[str, str] = {}
+        self._blamed: dict[str, str] = {}
         self._showing = False
         tables = {"Choose a group": "", **{name: name for name in (_GENERAL, *SECTIONS)}}
         del tables["baselines"]  # the choice of how to train sets it
@@ -121,7 +122,11 @@ class Form:
             # A fault in a file that was sound has its cause among the changes, often the last.
             message = str(error).removeprefix(f"{self.draft.source}: ")
             last = [key for key in self.draft.changes if key in every()][-1:]
-            faults.setdefault(self._culprit(message, [*last, "data.path"]), message)
+            key = self._blamed.get(message) or self._culprit(message, [*last, "data.path"])
+            self._blamed = {message: key}
+            faults.setdefault(key, message)
+        else:
+            self._blamed = {}
         self._showing = True
         try:
             for key, field in self._fields.items():

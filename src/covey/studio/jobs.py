@@ -1,6 +1,7 @@
 """Training in a process of its own, which outlives the page and the studio."""
 
 import json
+import os
 import subprocess
 import sys
 from contextlib import suppress
@@ -38,6 +39,8 @@ class Job:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                # A notebook's kernel sets this, which would fill the log with a progress bar.
+                env={key: it for key, it in os.environ.items() if key != "FORCE_COLOR"},
                 # Each keeps the studio's Ctrl-C and closing terminal away, on its own system.
                 start_new_session=True,
                 creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),

@@ -34,20 +34,22 @@ class ModelPanel:
     """Two boxes, for whichever run is shown."""
 
     def __init__(self, limit: int) -> None:
-        self._limit, self._saver = limit, Saver(margin=0)
+        self._limit, self._saver = limit, Saver()
         self._run: Run | None = None
         self._upload = Upload(limit=limit, **look())
-        self._upload.param.watch(self._try_upload, "file")
+        self._upload.param.watch(self._try_upload, "dropped")
         self._client = pn.widgets.Select(label="Whose model", visible=False, **look())
-        self._path = pn.widgets.TextInput(label="Or the path of a file", **look())
-        self._trying = Note(
-            f"A raw file like those it was trained on, up to {wording.size(limit)}."
+        self._windows = pn.widgets.Checkbox(
+            label="An answer for each window", **look(css_classes=["choices"])
         )
+        self._path = pn.widgets.TextInput(label="Or the path of a file", **look())
+        self._trying = Note(f"Raw files like those it was trained on, up to {wording.size(limit)}.")
         self._by_path, self._saving, self._answer, self._csv = Note(), Note(), html(), ""
         self._save_csv = button("Download these predictions", self._download_csv, visible=False)
         self._try = sheet(
             "Try the model",
             self._client,
+            self._windows,
             column(self._upload, self._trying.view, gap=4, css_classes=["field"]),
             column(
                 row(self._path, small_button("Try", self._try_path)),
@@ -64,17 +66,16 @@ class ModelPanel:
             button("Report", partial(self._download, "report.html")),
         )
         experiment = button("Experiment file", partial(self._download, "experiment.toml"))
-        downloads = sheet("Download", self._final, experiment, self._saving.view)
-        self.view = column(self._try, downloads, self._saver, gap=16)
+        downloads = sheet("Download", self._final, experiment, self._saving.view, self._saver)
+        self.view = column(self._try, downloads, gap=16)
 
     def show(self, run: Run) -> None:
         """Offer what this run has so far."""
         if not self._run or self._run.name != run.name:
-            self._answer.object, self._save_csv.visible = "", False
-            for note in (self._trying, self._by_path, self._saving):
-                note.clear()
+            self._clear()
         self._run = run
         self._try.visible = self._final.visible = run.ended
+        self._windows.visible = run.ended and run.folder.experiment().signal is not None
         personal = (run.folder.summary() or {}).get("model") == "personalised"
         clients = list(run.folder.facts().holdings) if personal else []
         self._client.param.update(options=clients, visible=personal)
@@ -89,33 +90,42 @@ class ModelPanel:
         return self._client.value if self._client.visible else None
 
     async def _try_upload(self, _: object) -> None:
-        if file := self._upload.file:
-            self._upload.file = {}
+        if files := self._upload.dropped.get("files"):
+            self._upload.dropped = {}
             with TemporaryDirectory() as folder:
-                await self._predict(self._trying, partial(store, file, self._limit, Path(folder)))
+                await self._predict(self._trying, partial(store, files, self._limit, Path(folder)))
 
     async def _try_path(self) -> None:
-        def typed() -> Path:
+        def typed() -> list[Path]:
             if not (text := unquoted(self._path.value)):
                 raise CoveyError("Type the path of a file.")
-            return Path(text).expanduser().absolute()
+            return [Path(text).expanduser().absolute()]
 
         await self._predict(self._by_path, typed)
 
-    async def _predict(self, note: Note, locate: Callable[[], Path]) -> None:
+    async def _predict(self, note: Note, locate: Callable[[], list[Path]]) -> None:
         run, client = self._shown, self._whose
-        self._answer.object, self._save_csv.visible = "", False
-        self._trying.clear()
-        self._by_path.clear()
+        windows = self._windows.visible and self._windows.value
+        self._clear()
         with note.working("Asking the model…"):
-            found = await in_background(lambda: _predictions(run, locate(), client))
-            if run.name == self._shown.name:
+            found, faults = await in_background(
+                lambda: _predictions(run, locate(), windows, client)
+            )
+            if found and run.name == self._shown.name:
                 table = views.predictions(found)
                 self._answer.object = views.render("predictions", found, table)
                 self._csv, self._save_csv.visible = table.csv(), len(found) > 1
+                self._answer.visible = True
+            if faults:
+                raise CoveyError("\n".join(faults))
+
+    def _clear(self) -> None:
+        self._answer.visible = self._save_csv.visible = False
+        for note in (self._trying, self._by_path, self._saving):
+            note.clear()
 
     async def _download_csv(self) -> None:
-        self._saver.save(f"{self._shown.name}-predictions.csv", self._csv.encode())
+        self._saver.send(f"{self._shown.name}-predictions.csv", self._csv.encode())
 
     async def _download(self, name: str) -> None:
         run = self._shown
@@ -123,26 +133,31 @@ class ModelPanel:
             path = run.path / name
             if name == "experiment.toml" and run.job.experiment.exists():
                 path = run.job.experiment  # as it was set up, which also fits other data
-            self._saver.save(f"{run.name}{path.suffix}", path)
+            self._saver.send(f"{run.name}{path.suffix}", path)
 
     async def _download_bundle(self) -> None:
         run = self._shown
         with self._saving.working("Converting the model…"), TemporaryDirectory() as folder:
-            bundle = await in_background(partial(_bundle, run, Path(folder) / run.name))
-            self._saver.save(bundle.name, bundle)
+            bundle = await in_background(
+                partial(_bundle, run, Path(folder) / run.name, self._whose)
+            )
+            self._saver.send(bundle.name, bundle)
 
 
-def _predictions(run: Run, path: Path, client: str | None) -> list[Prediction]:
-    """The model's answers. They and any error name the file alone, as its folder may be ours."""
-    try:
-        found = covey.predict(run.path, path, client=client)
-    except CoveyError as error:
-        raise CoveyError(str(error).replace(str(path), path.name)) from None
-    if not found:
-        raise CoveyError(f"{path.name} has nothing to predict on.")
-    return [replace(it, file=path.name) for it in found]
+def _predictions(
+    run: Run, paths: list[Path], windows: bool, client: str | None
+) -> tuple[list[Prediction], list[str]]:
+    """The answers, and why some files have none. Neither names a folder, which may be ours."""
+    found, faults = [], []
+    for path in paths:
+        try:
+            own = covey.predict(run.path, path, windows=windows, client=client)
+            found += [replace(it, file=path.name) for it in own]
+        except CoveyError as error:
+            faults.append(str(error).replace(str(path), path.name))
+    return found, list(dict.fromkeys(faults))
 
 
-def _bundle(run: Run, out: Path) -> Path:
-    covey.export(run.path, out)
+def _bundle(run: Run, out: Path, client: str | None) -> Path:
+    covey.export(run.path, out, client=client)
     return Path(shutil.make_archive(str(out), "zip", out))

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 import panel as pn
-from bokeh.models import ImportedStyleSheet, UIElement
+from bokeh.models import ImportedStyleSheet
+from bokeh.models.ui.ui_element import UIElement
 from panel.io.notebook import replace_inline_css
 
 from covey.studio.transfers import NOTEBOOK_UPLOAD

@@ -33,9 +33,19 @@ def look(**changes: Any) -> dict[str, Any]:
     return {"stylesheets": _css()[1:], "sizing_mode": "stretch_width", "margin": 0} | changes
 
 
+class _Html(pn.pane.HTML):
+    """At each update Panel would link its own styles again, which in a notebook means its CDN."""
+
+    priority = 0  # never chosen for other people's strings
+
+    def _process_param_change(self, params: dict[str, Any]) -> dict[str, Any]:
+        properties = super()._process_param_change(params)
+        return properties | {"stylesheets": _css()} if "stylesheets" in properties else properties
+
+
 def html(content: str = "", **changes: Any) -> pn.pane.HTML:
     """A pane for what `views` renders, which is the only way that text gets onto the page."""
-    return pn.pane.HTML(content, disable_math=True, **look(stylesheets=_css(), **changes))
+    return _Html(content, disable_math=True, **look(**changes))
 
 
 def column(*parts: Any, gap: int = 10, **changes: Any) -> pn.Column:

@@ -1,7 +1,5 @@
 """Watch a run, stop it and resume it."""
 
-import os
-
 import panel as pn
 
 from covey.studio import views
@@ -32,7 +30,7 @@ class RunTab:
         )
         self.view = column(self._nothing, self._body)
         if names := shelf.names():
-            newest = max(names, key=lambda name: max(_stamps(shelf[name])))
+            newest = max(names, key=lambda name: max(_stamps(shelf[name], "devices.json")))
             self._choice.param.update(options=names, value=newest)
         self._choice.param.watch(self.refresh, "value")
         self.refresh()
@@ -83,10 +81,8 @@ class RunTab:
         self.refresh()
 
 
-def _stamps(run: Run) -> list[float]:
+def _stamps(run: Run, *others: str) -> list[float]:
     """When each thing that the tab draws last changed."""
-    files = [
-        run.path / name for name in ("run.json", "rounds.jsonl", "summary.json", "report.html")
-    ]
-    files += [views.central(run).path / "rounds.jsonl", run.job.home]
-    return [os.path.getmtime(file) if file.exists() else 0 for file in files]  # noqa: PTH204
+    names = ("run.json", "rounds.jsonl", "summary.json", "report.html", *others)
+    files = [*(run.path / name for name in names), views.central(run).path / "rounds.jsonl"]
+    return [file.stat().st_mtime if file.exists() else 0 for file in [*files, run.job.home]]

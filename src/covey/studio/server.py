@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 from threading import Thread
 
 import panel as pn
+from bokeh.io import curdoc
 from bokeh.server.server import BaseServer
 from bokeh.server.tornado import BokehTornado
 from bokeh.settings import settings
@@ -42,8 +43,13 @@ async def _serve(page: Page, port: int, browser: bool) -> None:
     settings.resources = "server"  # the user's own Bokeh settings may ask for a CDN
     pn.config.raw_css.append("html { background: #f4f6f8; }")
     logging.getLogger("tornado.access").disabled = True  # its lines hold the secret
+
+    def visit() -> pn.viewable.Viewable:
+        curdoc().template_variables["app_favicon"] = "data:,"  # Panel's own is not under the secret
+        return page(BROWSER_UPLOAD)
+
     application = BokehTornado(
-        build_applications(lambda: page(BROWSER_UPLOAD), title="Covey studio", location=False),
+        build_applications(visit, title="Covey studio", location=False),
         prefix=secret,
         extra_websocket_origins=[f"{host}:{port}" for host in HOSTS],
         websocket_max_message_size_bytes=BROWSER_UPLOAD * 3 // 2,

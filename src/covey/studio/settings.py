@@ -68,7 +68,7 @@ def every() -> dict[str, Setting]:
 
 def _setting(key: str, described: dict[str, Any]) -> Setting:
     options = described.get("anyOf", [described])
-    few = [
+    few: list[Any] = [
         {"boolean": [False, True], "null": [None]}.get(it.get("type"))
         or it.get("enum")
         or ([it["const"]] if "const" in it else [])
@@ -83,9 +83,9 @@ def _setting(key: str, described: dict[str, Any]) -> Setting:
     )
 
 
-def unquoted(text: str) -> str:
+def unquoted(text: str | None) -> str:
     """Without the quotes that Windows puts around a copied path."""
-    return re.sub(r'^"([^"]*)"$', r"\1", text.strip())
+    return re.sub(r'^"([^"]*)"$', r"\1", (text or "").strip())
 
 
 def as_text(value: Any, inside: bool = False) -> str:

@@ -9,7 +9,6 @@ from typing import Any
 import panel as pn
 
 from covey.api.previewing import preview
-from covey.errors import CoveyError
 from covey.experiment.data_settings import DataSettings
 from covey.experiment.loading import recipes
 from covey.studio import views
@@ -18,7 +17,7 @@ from covey.studio.folders import FolderList
 from covey.studio.form import MAIN, Form
 from covey.studio.parts import Note, beside, button, column, html, in_background, look, row, sheet
 from covey.studio.runs import Run, Shelf, State
-from covey.studio.settings import unquoted
+from covey.studio.settings import as_text, unquoted
 from covey.studio.transfers import Saver
 
 _OWN = "My own experiment file"
@@ -40,7 +39,7 @@ class SetupTab:
     def __init__(
         self, shelf: Shelf, source: str | None, data: str | None, started: Callable[[Run], None]
     ) -> None:
-        self._shelf, self._started, self._saver = shelf, started, Saver(margin=0)
+        self._shelf, self._started, self._saver = shelf, started, Saver()
         source = source or recipes()[0]
         own = source not in recipes()
         self._recipe = pn.widgets.Select(
@@ -50,7 +49,8 @@ class SetupTab:
             label="Experiment file", value=source if own else "", visible=own, **look()
         )
         self._mode = pn.widgets.RadioButtonGroup(options=list(_MODES), **look())
-        self._about, self._how, self._reading, self._starting = (Note() for _ in range(4))
+        self._about, self._how, self._private = Note(), Note(), Note()
+        self._reading, self._starting = Note(), Note()
         self._preview = html(_UNSEEN)
         self._previewed: object = None
         form = self._form = Form(Draft(source), self._changed)
@@ -72,6 +72,7 @@ class SetupTab:
                 column(self._mode, self._how.view, gap=4),
                 *(form[key].view for key in ("strategy.name", "rounds")),
                 *(form[key].view for key in MAIN if key.startswith("privacy.")),
+                self._private.view,
                 form.others,
                 button("Train", self._train, color="primary"),
                 self._starting.view,
@@ -108,8 +109,12 @@ class SetupTab:
 
     def _changed(self) -> None:
         self._how.hint = _MODES[self._form.draft.mode]
-        for note in (self._how, self._reading, self._starting):
-            if note is self._how or note.error:
+        public = ", ".join(f"{k} is {as_text(it)}" for k, it in self._form.draft.public().items())
+        self._private.hint = public and f"So that nothing is fitted on private data, {public}."
+        for note in (self._how, self._private):
+            note.clear()
+        for note in (self._reading, self._starting):
+            if note.error:
                 note.clear()
         if self._previewed != self._data_settings():
             self._preview.object = _UNSEEN
@@ -156,25 +161,25 @@ class SetupTab:
         note = self._starting
         if not self._ready(note):
             return
-        # Reading first tells a fault in the data from one in the training, and fills the cache.
-        if self._previewed != self._data_settings():
-            await self._read(note)
-            if note.error or not self._ready(note):
-                return
-        draft = self._form.draft
-        with note.working("Starting…", partial(self._blame, note, [])):
+        draft, run = self._form.draft, None
+        with note.working("Reading the data, and starting… You may close this page."):
             run = self._shelf.start(draft.name, draft.text())
             while run.state() == State.PREPARING:
                 await asyncio.sleep(0.25)
-            if not run.folder.started and (error := run.job.error()):
-                run.forget()
-                raise CoveyError(error)
+        if run and not run.folder.started and (error := run.job.error()):
+            run.forget()
+            # A fault in the data shows when it is read. Any other is the training's.
+            if self._previewed != self._data_settings():
+                await self._read(note)
+            if not note.error:
+                self._blame(note, [], error)
+        elif run:
             self._started(run)
 
     async def _download(self) -> None:
         if self._ready(self._starting, needs_data=False):
             draft = self._form.draft
-            self._saver.save(f"{draft.name}.toml", draft.text().encode())
+            self._saver.send(f"{draft.name}.toml", draft.text().encode())
 
 
 def _see(label: str) -> str:

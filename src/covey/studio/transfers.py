@@ -14,47 +14,58 @@ from covey.runs import wording
 BROWSER_UPLOAD = 50_000_000
 NOTEBOOK_UPLOAD = 7_000_000  # in base64 this just fits Jupyter's messages of 10 MiB
 LARGEST_DOWNLOAD = 200_000_000
+_MOST_FILES = 50
 
 
 class Upload(ReactiveHTML):
-    """A place to drop a file. The browser does not send one that is past the limit."""
+    """A place to drop files. The browser sends only their names if they are past the limit."""
 
     limit = param.Integer(BROWSER_UPLOAD)
-    file = param.Dict({})
+    dropped = param.Dict({})  # Panel would take a bare list for one of child components
 
-    _template = """<label id="zone" class="upload">Choose a file, or drop it here
-        <input id="input" type="file" onchange="${script('send')}"></input></label>"""
+    _template = """<label id="zone" class="upload">Choose files, or drop them here
+        <input id="input" type="file" multiple onchange="${script('send')}"></input></label>"""
     _scripts: ClassVar[dict[str, Any]] = {
         "send": """
-            const chosen = input.files[0], reader = new FileReader()
-            if (!chosen) return
-            const send = (content) => {
-                data.file = {name: chosen.name, size: chosen.size, content, at: Date.now()}
+            const chosen = [...input.files]
+            const fits = chosen.reduce((sum, file) => sum + file.size, 0) <= data.limit
+            const read = (file) => new Promise((done) => {
+                const reader = new FileReader(), {name, size} = file
+                const text = () => reader.result?.split("base64,")[1] ?? ""
+                reader.onloadend = () => done({name, size, content: text(), at: Date.now()})
+                reader.readAsDataURL(fits ? file : new Blob())
+            })
+            Promise.all(chosen.map(read)).then((files) => {
+                data.dropped = {files}
                 input.value = ""
-            }
-            reader.onload = () => send(reader.result.split("base64,")[1] ?? "")
-            if (chosen.size > data.limit) send(""); else reader.readAsDataURL(chosen)
+            })
         """
     }
 
 
-def store(file: dict[str, Any], limit: int, folder: Path) -> Path:
-    """Write an `Upload`'s file into a folder. It keeps its name, by which a reader may go."""
-    content = b64decode(file["content"])
-    if (size := max(file["size"], len(content))) > limit:
+def store(files: list[dict[str, Any]], limit: int, folder: Path) -> list[Path]:
+    """Write an `Upload`'s files into a folder. They keep their names, by which a reader may go."""
+    if len(files) > _MOST_FILES:
+        raise CoveyError(f"Choose at most {_MOST_FILES} files at once, or use covey predict.")
+    contents = [b64decode(file["content"]) for file in files]
+    if (size := max(sum(file["size"] for file in files), sum(map(len, contents)))) > limit:
         raise CoveyError(
-            f"{file['name']} has {wording.size(size)}, past the limit of {wording.size(limit)} "
-            "for an upload. Give its path instead."
+            f"That is {wording.size(size)}, past the limit of {wording.size(limit)} for an "
+            "upload. Give a path instead."
         )
-    path = folder / (re.sub(r"[^\w .,()+-]", "_", file["name"])[-60:].strip(". ") or "file")
-    path.write_bytes(content)
-    return path
+    names = [re.sub(r"[^\w .,()+-]", "_", file["name"])[-60:].strip(". ") for file in files]
+    if len({name.casefold() for name in names if name}) < len(names):
+        raise CoveyError("Give each file a name of its own, in letters and digits.")
+    for name, content in zip(names, contents, strict=True):
+        (folder / name).write_bytes(content)
+    return [folder / name for name in names]
 
 
 class Saver(ReactiveHTML):
     """Has the browser save a file. It shows nothing."""
 
     file = param.Dict({})
+    visible = param.Boolean(False)
 
     _template = """<a id="link" hidden></a>"""
     _scripts: ClassVar[dict[str, Any]] = {
@@ -71,7 +82,7 @@ class Saver(ReactiveHTML):
         """
     }
 
-    def save(self, name: str, content: bytes | Path) -> None:
+    def send(self, name: str, content: bytes | Path) -> None:
         """Send some bytes, or a file."""
         if isinstance(content, Path):
             if content.stat().st_size > LARGEST_DOWNLOAD:

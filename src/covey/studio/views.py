@@ -20,6 +20,18 @@ from covey.studio.thumbnails import thumbnail
 
 MOST_ROWS = 50
 _MOST_CLASSES = 12
+_COLUMNS = (
+    "file",
+    "meter",
+    "time",
+    "row",
+    "start",
+    "end",
+    "prediction",
+    "confidence",
+    "low",
+    "high",
+)
 
 
 def render(macro: str, *values: Any, **named: Any) -> str:
@@ -95,7 +107,7 @@ def devices(run: Run, state: State) -> str:
 def predictions(found: list[Prediction]) -> Table:
     """A column for each thing that the model said."""
     rows = [asdict(it) for it in found]
-    keys = [key for key in rows[0] if key != "fault" and any(it[key] is not None for it in rows)]
+    keys = [key for key in _COLUMNS if any(it[key] is not None for it in rows)]
     cells = [
         [one_line(str(v)) if isinstance(v, list | str) else v for v in map(row.get, keys)]
         for row in rows
