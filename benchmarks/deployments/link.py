@@ -7,6 +7,7 @@ import struct
 import subprocess
 import threading
 import time
+from contextlib import suppress
 from queue import SimpleQueue
 
 _TUNSETIFF, _TUN_WITHOUT_HEADERS = 0x400454CA, 0x1001  # from linux/if_tun.h
@@ -40,11 +41,12 @@ class Link:
             threading.Thread(target=self._give, args=(packets, sink), daemon=True).start()
 
     def _take(self, source: int, packets: SimpleQueue) -> None:
-        while packet := os.read(source, 1 << 16):
-            if random.random() < self.loss:
-                self.dropped += 1
-            else:
-                packets.put((time.monotonic() + self.delay, packet))
+        with suppress(OSError):  # the far end goes with its namespace
+            while packet := os.read(source, 1 << 16):
+                if random.random() < self.loss:
+                    self.dropped += 1
+                else:
+                    packets.put((time.monotonic() + self.delay, packet))
 
     def _give(self, packets: SimpleQueue, sink: int) -> None:
         while True:

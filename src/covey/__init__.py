@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from covey.api.running import run as run
     from covey.data.recording import Recording as Recording
     from covey.data.simulator.scenes import simulate as simulate
+    from covey.devices.flower.app import flower_app as flower_app
     from covey.devices.inviting import invite as invite
     from covey.devices.inviting import revoke as revoke
     from covey.devices.joining import Joined as Joined
@@ -44,6 +45,7 @@ _HOMES = {
     "api.running": ("demo", "run"),
     "data.recording": ("Recording",),
     "data.simulator.scenes": ("simulate",),
+    "devices.flower.app": ("flower_app",),
     "devices.inviting": ("invite", "revoke"),
     "devices.joining": ("Joined", "join"),
     "devices.serving": ("serve",),

@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Callable, Mapping
 from datetime import datetime
+from importlib import import_module
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +19,7 @@ from covey.data.loading import load_clients
 from covey.data.simulator.home import write_captures
 from covey.errors import CoveyError
 from covey.experiment.loading import Source
-from covey.fleets import processes
+from covey.fleets import cluster, processes
 from covey.runs import resuming
 from covey.runs.folder import RunFolder
 
@@ -74,12 +75,30 @@ def run(
     settings, given = settings_and_data(experiment, set, data, validation, test)
     folder = RunFolder(out_folder(out, resume, experiment, "run"))
     folder.check_free(resume)
+    if settings.fleet.kind == "flower":
+        passed = {
+            "data": given,
+            "model": model,
+            "weights": weights,
+            "loss": loss,
+            "metrics": metrics,
+            "strategy": strategy,
+        }
+        flower = import_module("covey.devices.flower.app")  # which builds on this package
+        flower.submit(experiment, set or {}, folder, resume, [k for k, it in passed.items() if it])
+        return Result(folder.path)
     if folder.started:
         folder.facts()  # refuses a later format
         settings = resuming.inherit(settings, folder.experiment())
-    workers = settings.fleet.workers or processes.cores()
-    processes.warm_up(min(workers - 1, _STARTED_EARLY))
-    loaded = load_clients(settings.fill("fleet", workers=workers), given, workers)
+    if settings.fleet.kind == "ray":
+        workers, threads = (
+            settings.fleet.workers or cluster.places(settings.fleet),
+            processes.cores(),
+        )
+    else:
+        workers = threads = settings.fleet.workers or processes.cores()
+        processes.warm_up(min(workers - 1, _STARTED_EARLY))
+    loaded = load_clients(settings.fill("fleet", workers=workers), given, threads)
 
     notices.mention_files(loaded.findings)
 

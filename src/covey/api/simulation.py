@@ -13,7 +13,6 @@ from covey.api import baselines, notices, personalising
 from covey.api.fingerprints import fingerprints
 from covey.api.result import Progress, report
 from covey.clients.host import Host
-from covey.clients.runtime import resolve_device
 from covey.data.loading import Loaded
 from covey.data.samples import Findings
 from covey.errors import CoveyError, DivergedError, listing
@@ -27,7 +26,7 @@ from covey.federation.loop import Checkpoint, run_rounds
 from covey.federation.round import Federation, size
 from covey.federation.server import Server
 from covey.federation.stopping import DIVERGED, Referee
-from covey.fleets.local import local_fleet
+from covey.fleets.kinds import device_of, simulated_fleet
 from covey.models import building
 from covey.models.building import UserCode
 from covey.models.flops import flops_a_sample
@@ -65,7 +64,7 @@ class Simulation:
     strategy: Strategy | None = None
     grown: bool = False
     problem: Problem | None = None
-    fleet: Callable[[Host], AbstractContextManager[Fleet]] = local_fleet
+    fleet: Callable[[Host], AbstractContextManager[Fleet]] = simulated_fleet
 
     def run(
         self, folder: RunFolder, resume: bool, on_round: OnRound | None = None
@@ -128,7 +127,7 @@ class Simulation:
     def resolve(self) -> tuple[Experiment, UserCode, Strategy]:
         """Settle all that does not depend on what the clients say."""
         experiment, code, strategy = self.loaded.experiment, self.code, self.strategy
-        changes: dict[str, Any] = {"device": resolve_device(experiment.device)}
+        changes: dict[str, Any] = {"device": device_of(experiment)}
         if strategy:
             changes["strategy"] = strategy_settings.Strategy(fraction=experiment.strategy.fraction)
         if experiment.attack:

@@ -48,6 +48,12 @@ class Device:
             return self._train(order, task)
         return wire.encode(self._host.handle(task, [self.name]))
 
+    def setup_now(self) -> Setup:
+        """What would set a new process up as this one is, with its compressed download."""
+        assert self.setup
+        public = self._host.public
+        return replace(self.setup, public=public.tensors, version=public.version)
+
     def state(self, order: Order) -> Tensors:
         """The state that the device's latest counted update left."""
         entry = self._journal.get(order.counted)

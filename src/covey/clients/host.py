@@ -64,7 +64,7 @@ class Host:
                 self._learner = Learner(
                     self.experiment, self.code, self.correction, self.clients, task, self.secret
                 )
-                self._public = PublicCopy(self.experiment.compression, task.public, task.version)
+                self.public = PublicCopy(self.experiment.compression, task.public, task.version)
                 return Kept.of({})
             case messages.Train():
                 return self._train(task, names, release)
@@ -111,8 +111,8 @@ class Host:
         """The task with its compressed parts in full."""
         if task.version is None:
             return task
-        self._public.catch_up(task.version, task.whole, task.patches)
-        model, extra = (unnest(part, self._public.tensors) for part in ("model", "extra"))
+        self.public.catch_up(task.version, task.whole, task.patches)
+        model, extra = (unnest(part, self.public.tensors) for part in ("model", "extra"))
         both = task.model | model
         ordered = {name: both[name] for name in self._learner.names if name in both}
         return replace(task, model=ordered, extra=task.extra | extra, version=None)

@@ -34,7 +34,7 @@ class Pattern:
     def __init__(self, text: str) -> None:
         self.text = text
         self.fields: list[str] = []
-        tokens = _TOKEN.split(_plain(text).replace("\\", "/").removeprefix("./"))
+        tokens = _TOKEN.split(plain_path(text).replace("\\", "/").removeprefix("./"))
         greedy = "".join(map(self._expression, tokens))
         self._longest = re.compile(greedy, re.IGNORECASE)
         self._shortest = re.compile(greedy.replace("[^/]+)", "[^/]+?)"), re.IGNORECASE)
@@ -84,7 +84,7 @@ def matching(
     """The same, among given files of a folder."""
     sources = []
     for path in paths:
-        name = _plain(path.relative_to(folder).as_posix())
+        name = plain_path(path.relative_to(folder).as_posix())
         match pattern.readings(name):
             case []:
                 findings.ignored[name] = "it does not match data.pattern"
@@ -148,6 +148,6 @@ def _walk(folder: Path, above: set[Path]) -> Iterator[Path]:
             yield path
 
 
-def _plain(text: str) -> str:
+def plain_path(text: str) -> str:
     """One spelling for each accent, whichever system wrote the name."""
     return unicodedata.normalize("NFC", os.fsencode(text).decode(errors="backslashreplace"))

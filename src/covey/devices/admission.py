@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Mapping
+from typing import Any
 
 from covey.devices import terms
 from covey.errors import CoveyError, listing
 from covey.experiment.availability_settings import CLOCK
 from covey.experiment.data_settings import Partition
+from covey.experiment.loading import Source, load, recipes
 from covey.experiment.schema import Experiment
 from covey.fleets.checks import check_holding
 from covey.fleets.network.protocol import Hello
@@ -15,9 +17,10 @@ from covey.statistics.holdings import agree
 log = logging.getLogger("covey")
 
 
-def for_devices(experiment: Experiment, recipes_partition: bool) -> Experiment:
+def for_devices(source: Source, overrides: Mapping[str, Any], kind: str) -> Experiment:
     """Refuse what only a simulation can do. A recipe's stand-in for real sites just gives way."""
-    if recipes_partition:
+    experiment = load(source, overrides)
+    if source in recipes() and not any(key.startswith("partition") for key in overrides):
         experiment = experiment.model_copy(update={"partition": Partition()})
     simulated = {
         "[partition] pools the data to deal it out. Remove it, or --set partition.kind=field": (
@@ -31,7 +34,7 @@ def for_devices(experiment: Experiment, recipes_partition: bool) -> Experiment:
         ),
         "[attack] is simulated. Remove it": experiment.attack is not None,
         f"fleet.kind {experiment.fleet.kind!r} is another fleet. Remove it": (
-            experiment.fleet.kind != "local"
+            experiment.fleet.kind not in ("local", kind)
         ),
     }
     for reason, applies in simulated.items():

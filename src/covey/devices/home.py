@@ -15,7 +15,6 @@ from pydantic import TypeAdapter
 from covey.devices import terms
 from covey.errors import CoveyError, listing
 from covey.files import PARTIAL, write_atomically
-from covey.fleets.network.invitations import Invitation
 from covey.fleets.network.protocol import Terms
 from covey.privacy.secret import Secret
 
@@ -47,9 +46,9 @@ _MEMBERSHIP = TypeAdapter(Membership)
 class Home:
     """All that one device keeps of one run."""
 
-    def __init__(self, path: Path, invitation: Invitation) -> None:
+    def __init__(self, path: Path, run: str, name: str) -> None:
         self.path, self._file = path, path / "device.json"
-        self.membership = Membership(FORMAT_VERSION, invitation.run, invitation.name)
+        self.membership = Membership(FORMAT_VERSION, run, name)
 
     @contextmanager
     def open(self) -> Iterator[None]:

@@ -10,7 +10,9 @@ from covey.errors import CoveyError, listing
 from covey.experiment.loading import load
 from covey.experiment.schema import Experiment
 from covey.fleets.network.protocol import Terms
+from covey.models.building import UserCode
 from covey.runs.resuming import dotted
+from covey.strategies import Strategy
 
 # What would make a device run code or fetch a file, and how its owner supplies it instead.
 _OWNERS = {
@@ -40,9 +42,15 @@ _MEANING = (
 )
 
 
+def in_python(code: UserCode, strategy: Strategy | None) -> list[str]:
+    """The code that was passed as objects, under the keys that a file would name it with."""
+    given = {"model.factory": code.model, "strategy.factory": strategy, "loss": code.loss}
+    return [key for key, it in given.items() if it is not None]
+
+
 def offer(experiment: Experiment, from_python: Collection[str]) -> Terms:
     """The terms of an experiment. `from_python` names the code that was passed as objects."""
-    table = _stated(experiment)
+    table = stated(experiment)
     needs = [key for key in _OWNERS if key in from_python or _within(table, key)]
     for key in _NEVER_SENT:
         section, _, name = key.rpartition(".")
@@ -111,12 +119,12 @@ def check_alike(sites: Mapping[str, Mapping[str, Any]]) -> None:
 
 def adopt(experiment: Experiment, settings: Mapping[str, Mapping[str, Any]]) -> Experiment:
     """The server's experiment, with the gaps in its data settings filled from a device's."""
-    table = _stated(experiment)
+    table = stated(experiment)
     _refuse_outside(settings)
     for section in settings.keys() & set(_RESOLVED):
         found = {k: v for k, v in settings[section].items() if f"{section}.{k}" not in _NEVER_SENT}
-        stated = getattr(experiment, section)
-        own = {k: v for k, v in table.get(section, {}).items() if k in stated.model_fields_set}
+        before = getattr(experiment, section)
+        own = {k: v for k, v in table.get(section, {}).items() if k in before.model_fields_set}
         table[section] = found | own
     if table.get("columns", {}).get("features"):
         table["columns"].pop("ignore", None)
@@ -128,10 +136,10 @@ def adopt(experiment: Experiment, settings: Mapping[str, Mapping[str, Any]]) -> 
         raise CoveyError("Its data settings do not fit the experiment.") from None
 
 
-def _stated(experiment: Experiment) -> dict[str, Any]:
+def stated(experiment: Experiment) -> dict[str, Any]:
     """The settings, less the defaults of a split, which mean something only once stated."""
-    table, stated = experiment.table(), experiment.split.model_fields_set
-    return table | {"split": {k: v for k, v in table.get("split", {}).items() if k in stated}}
+    table, given = experiment.table(), experiment.split.model_fields_set
+    return table | {"split": {k: v for k, v in table.get("split", {}).items() if k in given}}
 
 
 def _under(key: str, places: Collection[str]) -> bool:

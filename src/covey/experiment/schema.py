@@ -71,8 +71,11 @@ class Stop(Section):
 class Fleet(Section):
     """Where the clients run."""
 
-    kind: Literal["local"] = "local"
-    workers: Annotated[int, Field(ge=1, le=1024)] | None = None
+    kind: Literal["local", "ray", "flower"] = "local"
+    workers: Annotated[int | None, Field(ge=1, le=1024), Only("kind", "local", "ray")] = None
+    address: Annotated[str | None, Only("kind", "ray", "flower")] = None
+    gpus: Annotated[float, Field(ge=0, le=1), Only("kind", "ray")] = 0.0
+    nodes: Annotated[Count | None, Only("kind", "flower")] = None
     joins: dict[str, Count] = Field(default={})
 
 

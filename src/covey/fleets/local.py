@@ -93,7 +93,7 @@ class LocalFleet:
 def local_fleet(whole: Host) -> Iterator[LocalFleet]:
     """Spread a host's clients over `fleet.workers` cores, taking them out of `whole`."""
     cores, device = whole.experiment.fleet.workers or 1, whole.experiment.device
-    shares = _balance(whole, 1 if device != "cpu" else min(cores, len(whole.clients)))
+    shares = balance(whole, 1 if device != "cpu" else min(cores, len(whole.clients)))
     threads, inbox = cores // len(shares), Inbox()
     fleet = LocalFleet(list(whole.clients), inbox)
     workers = processes.borrow(len(shares) - 1, inbox)
@@ -111,7 +111,7 @@ def local_fleet(whole: Host) -> Iterator[LocalFleet]:
     processes.give_back(workers)
 
 
-def _balance(whole: Host, count: int) -> list[list[str]]:
+def balance(whole: Host, count: int) -> list[list[str]]:
     """Give each client, largest first, to the host with the least to train and then to score."""
     sizes = {
         name: (len(data.get("train", ())), sum(map(len, data.values())))

@@ -63,6 +63,11 @@ class RunFolder:
         return (self.path / "run.json").is_file()
 
     @property
+    def served(self) -> bool:
+        """Whether the run is for real devices."""
+        return (self.path / SERVER).is_dir()
+
+    @property
     def busy(self) -> bool:
         """Whether a process is writing the run now."""
         if not (self.path / _LOCK).exists():

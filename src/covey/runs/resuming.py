@@ -11,6 +11,8 @@ from covey.runs.folder import Facts
 _FREE = {
     "rounds",
     "note",
+    "fleet.address",
+    "fleet.nodes",
     "data.path",
     "data.cache",
     "data.reader",

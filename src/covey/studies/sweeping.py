@@ -17,6 +17,7 @@ from covey.errors import CoveyError
 from covey.experiment.loading import Source
 from covey.fleets import processes
 from covey.fleets.channel import Frames
+from covey.studies import spreading
 from covey.studies.folder import SweepFolder
 from covey.studies.grid import Cell, plain
 from covey.studies.plan import Plan
@@ -142,6 +143,8 @@ def sweep(
         code=code,
     )
     plan, cells = draw_up(request)
+    if cells[0].experiment.fleet.kind == "flower":
+        raise CoveyError("A sweep simulates. Set fleet.kind to 'local' or 'ray'.")
     shared = pack_shared(samples | code)
     with folder.opened(plan, resume):
         (folder.path / "summary.json").unlink(missing_ok=True)
@@ -181,8 +184,12 @@ def _run_the_rest(
     ]
     ended, shares, shown = len(trials) - len(rest), dict[int, float](), []
     on_progress(SweepProgress(ended, len(trials), ended, plan.metric))
-    cores = cells[0].experiment.fleet.workers or processes.cores()
-    with closing(run_jobs(jobs, shared, cores)) as events:
+    fleet = cells[0].experiment.fleet
+    if fleet.kind == "ray":
+        events = spreading.run_jobs(jobs, shared, fleet)
+    else:
+        events = run_jobs(jobs, shared, fleet.workers or processes.cores())
+    with closing(events):
         for position, kind, content in events:
             trial, run = rest[position], None
             if kind == "notice":

@@ -39,12 +39,13 @@ def main() -> None:
     log.propagate = False
     shared = inbox.get()
     while True:
-        error = _attempt(inbox.get(), shared, tell)
+        error = attempt(inbox.get(), shared, tell)
         sys.stdout.flush()
         tell("end", error)
 
 
-def _attempt(job: Frames, shared: Frames, tell: Tell) -> str | None:
+def attempt(job: Frames, shared: Frames, tell: Tell) -> str | None:
+    """Do one run, and return its error if it has one."""
     from covey.api.running import run
 
     try:

@@ -76,6 +76,22 @@ def serve(
 
 
 @app.command()
+def flower(
+    experiment: ExperimentArgument,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the app.")],
+    run: Annotated[
+        str, typer.Option(metavar="PATH", help="The run folder, on the SuperLink's machine.")
+    ],
+    overrides: SetOption = None,
+) -> None:
+    """Write a Flower app that runs an experiment on a SuperLink."""
+    from covey.cli import display
+
+    covey.flower_app(experiment, out=out, run=run, set=parsed(overrides))
+    display.say(f"Start it with: flwr run {display.short(out)} SUPERLINK --stream")
+
+
+@app.command()
 def join(
     invitation: Annotated[
         Path, typer.Argument(metavar="INVITATION_FILE", help="From covey invite.")

@@ -7,7 +7,7 @@ from pathlib import Path
 from covey.data.images import folders, medmnist
 from covey.data.images.catalogue import LABEL, Catalogue, check_count
 from covey.data.images.decoding import is_image
-from covey.data.patterns import Pattern, Source, _plain, is_stray, matching
+from covey.data.patterns import Pattern, Source, is_stray, matching, plain_path
 from covey.data.samples import Findings
 from covey.errors import CoveyError, listing
 from covey.experiment.data_settings import Data
@@ -93,7 +93,7 @@ def _walk(
             return
         raise CoveyError(f"data.path: {folder} cannot be listed: {error.strerror}.") from None
     for entry in entries:
-        name, stray = prefix + _plain(entry.name), hidden or is_stray(entry.name)
+        name, stray = prefix + plain_path(entry.name), hidden or is_stray(entry.name)
         if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112
             yield from _walk(folder / entry.name, f"{name}/", stray, above | {real})
         else:

@@ -4,13 +4,12 @@ import secrets
 from collections.abc import Callable, Mapping
 from threading import Condition
 from time import monotonic, time
-from typing import Any
+from typing import Any, Protocol
 
 from covey.errors import CoveyError
 from covey.experiment.availability_settings import Availability
 from covey.federation.messages import Evaluate, Journey, Task, Train
 from covey.federation.orders import NEVER, Moment, Order
-from covey.fleets.network.invitations import Vault
 from covey.fleets.network.protocol import Hello, Terms
 from covey.fleets.network.seats import Seat
 from covey.fleets.remote import Arrival, Parcel
@@ -25,18 +24,32 @@ _STRAGGLERS = 3.0  # seconds to wait for more devices, once a quorum has joined
 _LINGER = 30.0  # seconds to keep the final model on offer for a device that has gone quiet
 
 
+class Guests(Protocol):
+    """Who may take part."""
+
+    def refresh(self) -> bool:
+        """Whether the list has changed since the last call."""
+
+    def devices(self) -> dict[str, bool]:
+        """Everyone who was ever on it, and whether they still are."""
+
+    def holder(self, secret: str) -> str | None:
+        """Whose credential this is."""
+
+
 class Desk:
     """A `Courier`. Every public method holds the one lock."""
 
-    def __init__(self, vault: Vault, terms: Terms, patience: Availability, admit: Admit) -> None:
+    def __init__(self, guests: Guests, terms: Terms, patience: Availability, admit: Admit) -> None:
         self.terms, self.most = terms, 1 << 16
-        self._vault, self._patience, self._admit = vault, patience, admit
+        self._guests, self._patience, self._admit = guests, patience, admit
         self._changed = Condition()
         self._seats: dict[str, Seat] = {}
         self._members: dict[str, Holding] = {}
         self._setup: bytes | None = None
         self._finish: tuple[bytes, Mapping[str, Moment]] | None = None
         self._start = secrets.token_hex(8)
+        self._failure: Exception | None = None
 
     # The round loop's side
 
@@ -45,7 +58,7 @@ class Desk:
         with self._changed:
             self._refresh()
             for name, hello in hellos.items():
-                seat = self._seats[name]
+                seat = self._seats.setdefault(name, Seat(name))
                 seat.hello, seat.seen, seat.done = hello, time(), name in done
                 self._members[name] = hello.holding
 
@@ -67,7 +80,7 @@ class Desk:
                     joined = {name: joined[name] for name in sorted(joined, key=natural)}
                     self._members = {name: hello.holding for name, hello in joined.items()}
                     return joined
-                self._changed.wait(_GLANCE)
+                self._wait()
 
     def holdings(self) -> dict[str, Holding]:
         """What each device of the run holds."""
@@ -101,8 +114,7 @@ class Desk:
                 )
                 if (left <= 0 or hopeless) and sum(bool(it.arrival) for it in seats) >= least:
                     break
-                if not self._changed.wait(min(left, _GLANCE) if left > 0 else _GLANCE):
-                    self._refresh()
+                self._wait(left if left > 0 else _GLANCE)
             if trains and seats and not any(seat.invited for seat in self._seats.values()):
                 raise CoveyError("Every device's invitation has been revoked.")
             arrivals = {it.name: it.arrival for it in seats if it.arrival and it.invited}
@@ -122,8 +134,7 @@ class Desk:
             ]:
                 if monotonic() > until and not any(seat.there for seat in left):
                     break
-                self._changed.wait(_GLANCE)
-                self._refresh()
+                self._wait()
             return [seat.name for seat in left]
 
     def shown(self) -> list[dict[str, Any]]:
@@ -138,7 +149,7 @@ class Desk:
         """The seat that a secret opens."""
         with self._changed:
             self._refresh()
-            name = self._vault.holder(secret)
+            name = self._guests.holder(secret)
             return None if name is None else self._seats[name]
 
     def join(self, seat: Seat, hello: Hello) -> str:
@@ -218,9 +229,21 @@ class Desk:
             seat.fault, seat.session = "".join(filter(str.isprintable, reason[:300])), None
             self._changed.notify()
 
+    def fail(self, error: Exception) -> None:
+        """Have the round loop raise this, in place of waiting on."""
+        with self._changed:
+            self._failure = error
+            self._changed.notify()
+
+    def _wait(self, seconds: float = _GLANCE) -> None:
+        if self._failure:
+            raise self._failure
+        self._changed.wait(min(seconds, _GLANCE))
+        self._refresh()
+
     def _refresh(self) -> None:
-        if self._vault.refresh():
-            for name, valid in self._vault.devices().items():
+        if self._guests.refresh():
+            for name, valid in self._guests.devices().items():
                 self._seats.setdefault(name, Seat(name)).invited = valid
 
     def _wake_all(self) -> None:

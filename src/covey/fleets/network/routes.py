@@ -1,6 +1,7 @@
 """The server's HTTPS interface. Nothing is read from a request before its secret is known."""
 
 import asyncio
+import logging
 import socket
 import threading
 from collections.abc import Iterator
@@ -108,7 +109,7 @@ async def _body(request: Request, most: int) -> bytes | None:
     return b"".join(parts)
 
 
-def bind(address: str) -> socket.socket:
+def _bind(address: str) -> socket.socket:
     """Listen at `HOST:PORT`."""
     host, _, port = address.rpartition(":")
     if not (host and port.isdecimal() and int(port) < 1 << 16):
@@ -124,7 +125,7 @@ def bind(address: str) -> socket.socket:
 
 
 @contextmanager
-def listening(desk: Desk, listener: socket.socket, certificate: Path) -> Iterator[None]:
+def listening(desk: Desk, address: str, certificate: Path) -> Iterator[None]:
     """Answer devices on another thread."""
     config = uvicorn.Config(
         application(desk),
@@ -140,11 +141,13 @@ def listening(desk: Desk, listener: socket.socket, certificate: Path) -> Iterato
         timeout_graceful_shutdown=1,
     )
     config.load()
-    server = uvicorn.Server(config)
+    server, listener = uvicorn.Server(config), _bind(address)
     thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
     thread.start()
+    logging.getLogger("covey").warning("Listening at %s.", address)
     try:
         yield
     finally:
         server.should_exit = True
         thread.join(3)
+        listener.close()

@@ -60,6 +60,7 @@ def write_report(folder: RunFolder) -> Path:
         safeguards=safeguards.sections(folder),
         findings=[part.section(folder) for part in (clinical, handover, personal, spikes)],
         participation=participation.section(folder),
+        served=folder.served,
         most_rows=MOST_ROWS,
         most_columns=MOST_COLUMNS,
     )

@@ -9,7 +9,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from covey.runs.cost import cost
-from covey.runs.folder import SERVER, RunFolder
+from covey.runs.folder import RunFolder
 from covey.runs.report.charts import COLOURS, chart, inline
 from covey.runs.report.templates import render
 from covey.statistics import energy
@@ -37,7 +37,7 @@ def section(folder: RunFolder) -> str:
         cost=spent,
         parts=_PARTS,
         energy=energy,
-        real=(folder.path / SERVER).exists(),
+        real=folder.served,
         attendance=varies and named and _attendance(records, names[:_MOST_ROWS]),
         clients=len(names),
         most_rows=_MOST_ROWS,

@@ -1,0 +1,165 @@
+"""Simulated clients on a Ray cluster: long-lived actors, each with a host and its clients' data."""
+
+import logging
+import pickle
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, get_args
+
+from covey.clients.host import Host
+from covey.clients.runtime import tuned
+from covey.errors import ClientError, CoveyError
+from covey.experiment.plugins import describe
+from covey.federation.messages import Confirm, Kept, Reply, Setup, Task, Train
+from covey.fleets import channel, cluster
+from covey.fleets.local import balance
+from covey.models.state import Tensors
+from covey.updates import wire
+from covey.updates.downlink import PublicCopy
+
+log = logging.getLogger("covey")
+
+_MOST_DEATHS = 3  # of one share's actors, within one task
+
+
+class _Actor:
+    """Runs on a node."""
+
+    def __init__(self, frames: channel.Frames, states: bytes) -> None:
+        self._runtime = ExitStack()
+        self._host: Host = channel.unpack([bytearray(frame) for frame in frames])
+        self._host.states = wire.decode(states, Kept).states()
+        self._runtime.enter_context(tuned(1, self._host.experiment.device))
+
+    def handle(self, task: bytes, names: list[str]) -> bytes | CoveyError:
+        try:
+            return wire.encode(self._host.handle(wire.decode(task, *get_args(Task)), names))
+        except CoveyError as error:
+            return error
+
+
+@dataclass(eq=False)
+class _Share:
+    """Some clients, and all that is needed to bring a new actor to where their last one was.
+
+    Attributes:
+        host: A reference to the host as it began, which this process's node keeps.
+        unconfirmed: The training tasks whose state is still pending, each with its clients.
+    """
+
+    host: Any
+    states: dict[str, Tensors]
+    actor: Any = None
+    unconfirmed: list[tuple[Any, list[str]]] = field(default_factory=list)
+
+
+class RayFleet:
+    """Each client stays with one share for the whole run, so sums keep their order."""
+
+    real = False
+
+    def __init__(self, whole: Host) -> None:
+        settings = whole.experiment.fleet
+        self._ray, self._compression = cluster.connect(settings), whole.experiment.compression
+        self._names, room = list(whole.clients), cluster.places(settings)
+        # Shares beyond the cluster's room, as after a node's loss, double up on its cores.
+        self._make = self._ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(_Actor)
+        self._needs = {"num_cpus": 1, "num_gpus": settings.gpus}
+        self._home: dict[str, _Share] = {}
+        self._setup: Setup | None = None
+        self.shares: list[_Share] = []
+        for names in balance(whole, min(settings.workers or room, len(self._names))):
+            host = whole.hand_over(names)
+            try:
+                frames = channel.pack(replace(host, states={}))
+            except Exception as error:
+                raise CoveyError(
+                    f"Your model or data cannot go to Ray. {describe(error)}"
+                ) from error
+            stored = self._ray.put([pickle.PickleBuffer(frame) for frame in frames])
+            self.shares.append(share := _Share(stored, host.states))
+            self._home |= dict.fromkeys(names, share)
+        free = int(self._ray.available_resources().get("CPU", 0))
+        for number, share in enumerate(self.shares):
+            self._start(share, reserve=number < min(room, free))
+
+    def clients(self) -> list[str]:
+        """Who is there, in a fixed order."""
+        return self._names
+
+    def exchange(self, task: Task, clients: Sequence[str]) -> Iterator[Reply]:
+        """Put the task in the object store once, and have each actor do its share."""
+        ray, asked = self._ray, dict[_Share, list[str]]()
+        for name in clients:
+            asked.setdefault(self._home[name], []).append(name)
+        stored, deaths = ray.put(wire.encode(task)), dict.fromkeys(asked, 0)
+        calls = {share.actor.handle.remote(stored, names): share for share, names in asked.items()}
+        while calls:
+            (call,), _ = ray.wait(list(calls))
+            share = calls.pop(call)
+            try:
+                answer = ray.get(call)
+            except ray.exceptions.RayError as error:
+                deaths[share] += 1
+                failed = isinstance(error, ray.exceptions.RayTaskError) or getattr(
+                    error, "actor_init_failed", False
+                )
+                if failed or deaths[share] == _MOST_DEATHS:
+                    raise ClientError(f"A Ray worker failed:\n{error}") from None
+                log.warning("A Ray worker was lost. Its clients move to another.")
+                self._start(share, reserve=False)
+                calls[share.actor.handle.remote(stored, asked[share])] = share
+                continue
+            if isinstance(answer, CoveyError):
+                raise answer
+            reply = wire.decode(answer, *get_args(Reply))
+            self._remember(share, task, stored, asked[share], reply)
+            yield reply
+        self._follow(task)
+
+    def _start(self, share: _Share, reserve: bool) -> None:
+        """Give a share a new actor, and queue what brings it up to date."""
+        if share.actor:
+            self._ray.kill(share.actor)
+        needs = self._needs | {"num_cpus": int(reserve)}
+        share.actor = self._make.options(**needs).remote(
+            share.host, wire.encode(Kept.of(share.states))
+        )
+        for work in [(wire.encode(self._setup), []), *share.unconfirmed] if self._setup else ():
+            share.actor.handle.remote(*work)
+
+    def _remember(
+        self, share: _Share, task: Task, stored: Any, names: list[str], reply: Reply
+    ) -> None:
+        if isinstance(task, Train):
+            share.unconfirmed.append((stored, names))
+        elif isinstance(task, Confirm) and isinstance(reply, Kept):
+            share.states |= reply.states()
+            settled = set(names)
+            rest = ((it, [k for k in own if k not in settled]) for it, own in share.unconfirmed)
+            share.unconfirmed = [(it, own) for it, own in rest if own]
+
+    def _follow(self, task: Task) -> None:
+        """Keep the set-up that a new actor gets in step with the compressed download."""
+        if isinstance(task, Setup):
+            self._setup = task
+            self._public = PublicCopy(self._compression, task.public, task.version)
+        elif isinstance(task, Train) and task.version is not None:
+            self._public.catch_up(task.version, task.whole, task.patches)
+        elif isinstance(task, Confirm) and self._setup:
+            self._setup = replace(
+                self._setup, public=self._public.tensors, version=self._public.version
+            )
+
+
+@contextmanager
+def ray_fleet(whole: Host) -> Iterator[RayFleet]:
+    """Spread a host's clients over the cluster, taking them out of `whole`."""
+    fleet = RayFleet(whole)
+    try:
+        with tuned(1, "cpu"):
+            yield fleet
+    finally:
+        for share in fleet.shares:
+            cluster.connect(whole.experiment.fleet).kill(share.actor)
