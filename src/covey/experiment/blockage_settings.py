@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from covey.experiment.section import BadKey, Only, Section
-from covey.experiment.values import Count, NonNegative, Positive, Texts
+from covey.experiment.values import Count, NonNegative, Positive, Share, Texts
 
 _Column = Annotated[str, Field(min_length=1)]
 _BOXES = Only("inputs", "boxes")
@@ -29,9 +29,11 @@ class Blockage(Section):
     horizon: Count | None = None
     inputs: Literal["boxes", "pixels"] = "boxes"
     max_boxes: Annotated[Count, Field(le=64), _BOXES] = 6
+    min_area: Annotated[Share, _BOXES] = 0.0
     box_values: Annotated[Literal[4, 5, 6] | None, _BOXES] = None
     frame_size: Annotated[tuple[Count, Count] | None, _BOXES] = None
     pixels: Annotated[int, Field(ge=8, le=512), Only("inputs", "pixels")] = 64
+    train_share: Annotated[float, Field(gt=0, le=1)] = 1.0
 
     # Khan's figures, from section 4.6.3.
     fps: Positive = 26.0

@@ -14,8 +14,7 @@ REACH = 0.25
 _SHARPNESS = 60.0
 _MEMORY = 0.7  # of a track's older steps, in its velocity
 _BOX = 6  # corners and centre
-_WAVES = 3
-_FEATURES = 18 + 8 * _WAVES
+_FEATURES = 26
 
 
 def follow(boxes: torch.Tensor, present: torch.Tensor) -> tuple[torch.Tensor, ...]:
@@ -47,11 +46,11 @@ class Tracks(nn.Module):
     """Describe each box by where it is and how it moves, judge each alone, and keep the strongest.
 
     One object is enough to block a link, so the order of boxes and the parked cars among them
-    should not matter. A dense network has to learn that from the data.
+    should not matter. A dense network has to learn that from the data. In training, dropout hides
+    whole boxes, as a detector that misses one does.
     """
 
     ago: torch.Tensor
-    waves: torch.Tensor
 
     def __init__(
         self, shape: Sequence[int], outputs: int, hidden: Sequence[int], dropout: float
@@ -64,20 +63,18 @@ class Tracks(nn.Module):
             )
         window, radio = shape[0], shape[2] - _BOX
         self.register_buffer("ago", torch.arange(window - 1.0, -1, -1)[:, None, None], False)
-        self.register_buffer("waves", torch.pi * 2 ** torch.arange(1.0, _WAVES + 1), False)
         self.each = _layers([_FEATURES + radio, *hidden])
         # The radio also has a say of its own, for when nothing is in view.
         self.radio = _layers([window * radio, *hidden]) if radio else None
-        self.verdict = nn.Sequential(
-            nn.Dropout(dropout), nn.Linear(hidden[-1] * (2 if radio else 1), outputs)
-        )
+        self.verdict = nn.Linear(hidden[-1] * (2 if radio else 1), outputs)
+        self.miss = nn.Dropout(dropout)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         boxes, radio = x[..., :4], x[..., _BOX:]
-        present = (boxes[..., 2:3] > boxes[..., :1]).to(x.dtype)
+        present = self.miss((boxes[..., 2:3] > boxes[..., :1]).to(x.dtype)).clamp(max=1)
         velocity, age, goes_on = follow(boxes, present)
         now = boxes + velocity * self.ago  # where it would be by the last frame
-        phases = (now[..., None] * self.waves).flatten(3)
+        phases = 2 * torch.pi * now
         ago = present * self.ago
         # Each is scaled to about -1 to 1.
         features = [
@@ -133,6 +130,6 @@ class Frames(nn.Module):
 
 
 BUILT_IN: dict[str, Any] = {
-    "tracks": (Tracks, {"hidden": [32, 32], "dropout": 0.1}),
+    "tracks": (Tracks, {"hidden": [32, 32], "dropout": 0.3}),
     "frames": (Frames, {"hidden": [16, 32, 64], "dropout": 0.3}),
 }

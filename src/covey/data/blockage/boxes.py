@@ -10,10 +10,11 @@ _SPACES = str.maketrans(dict.fromkeys("[](),", " "))
 _OVERHANG = 0.5  # how far a detector's box may reach out of the frame
 
 
-def slots(corners: np.ndarray, count: int) -> np.ndarray:
-    """The `count` largest of some `[boxes, 4]`, from left to right, then zeros."""
+def slots(corners: np.ndarray, settings: Blockage) -> np.ndarray:
+    """The `max_boxes` largest of some `[boxes, 4]`, from left to right, then zeros."""
     areas = (corners[:, 2:] - corners[:, :2]).prod(1)
-    corners, areas = corners[areas > 0], areas[areas > 0]
+    large, count = areas > settings.min_area, settings.max_boxes
+    corners, areas = corners[large], areas[large]
     kept = corners[np.argsort(-areas, kind="stable")[:count]]
     padded = np.zeros((count, 4), np.float32)
     padded[: len(kept)] = kept[np.lexsort(kept.T[::-1])]
@@ -42,7 +43,7 @@ def read_boxes(table: Table, names: list[str], settings: Blockage) -> np.ndarray
             )
 
     def slotted(width: int) -> np.ndarray:
-        return np.stack([slots(it, settings.max_boxes) for it in readings[width] if it is not None])
+        return np.stack([slots(it, settings) for it in readings[width] if it is not None])
 
     found = slotted(best)
     for other in others:

@@ -47,7 +47,7 @@ class Camera:
             if self.cache:
                 self.cache.put(digest, stored)
         self.seconds.append(float(stored["seconds"][0]))
-        return slots(stored["boxes"], self._settings.max_boxes)
+        return slots(stored["boxes"], self._settings)
 
     @cached_property
     def _detect(self) -> Callable[[Image.Image], np.ndarray]:

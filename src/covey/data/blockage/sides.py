@@ -11,6 +11,7 @@ from covey.data.blockage.ready import NO_MARK, chains
 from covey.data.samples import TEST, TRAIN, VALIDATION, ClientData, Samples, by_split, join
 from covey.errors import CoveyError
 from covey.experiment.schema import Experiment
+from covey.randomness import generator
 
 
 @dataclass
@@ -42,12 +43,18 @@ def assign(client: str, blocks: Sequence[Block], experiment: Experiment) -> "Sid
     recording = chains(rows, marks, len(samples))
     unit = np.arange(len(samples)) if split.kind == "random" else recording
     free = side == TRAIN
-    if not any(_in_order(it, experiment) for it in blocks) and VALIDATION not in side:
+    if free.any() and VALIDATION not in side and not _in_order(blocks[0], experiment):
         _, first, member = np.unique(unit[free], return_index=True, return_inverse=True)
-        blocked = np.bincount(member, samples.y[free]) * 2 > np.bincount(member)
+        labels = splits.commonest(samples.y[free], member).tolist()
         names = [f"{client}/{row}" for row in np.flatnonzero(free)[first]]
         testing = split.kind in ("recording", "random")
-        side[free] = splits.draw(names, blocked.tolist(), experiment.seed, split, testing)[member]
+        side[free] = splits.draw(names, labels, experiment.seed, split, testing)[member]
+    if experiment.blockage and (share := experiment.blockage.train_share) < 1:
+        # By whole recordings, since a window adds little to those that it overlaps.
+        turns = generator(experiment.seed, "train share", client).permutation(len(samples))
+        training = np.flatnonzero(side == TRAIN)
+        training = training[np.argsort(turns[recording[training]], kind="stable")]
+        side[training[max(1, round(share * len(training))) :]] = splits.LEFT_OUT
     return Sided(replace(samples, recording=recording), side, rows, marks)
 
 

@@ -56,10 +56,11 @@ def _with_split(experiment: Experiment, settings: Blockage) -> Experiment:
     drawn = split.kind not in ("holdout", "given", "none") or (
         split.kind != "none" and split.validation != 0
     )
+    drawn |= settings.train_share < 1
     if experiment.privacy and experiment.privacy.unit == "record" and drawn:
         raise CoveyError(
             "One window can move those that overlap it to another split, which record-level "
-            "privacy forbids. Use split.holdout, with split.validation = 0."
+            "privacy forbids. Use split.holdout, with split.validation = 0 and all training data."
         )
     return experiment
 

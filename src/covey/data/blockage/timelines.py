@@ -1,7 +1,7 @@
 """Tables with a row for each frame: an observation window slides over them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +22,7 @@ class Timeline:
     """One sequence's usable frames, in time order.
 
     Attributes:
-        rows: Each frame's place in the table.
+        rows: Each frame's place among the sequence's rows.
         streams: What was seen, the beam and the power, for each frame.
         starts: For each frame, the first frame after the last gap before it.
         unreadable: The reason, for each image that was left out.
@@ -53,10 +53,15 @@ def frame_files(table: Table, settings: Blockage, folder: Path) -> list[Path]:
 
 
 def read_timeline(
-    table: Table, settings: Blockage, folder: Path, camera: Callable[[Path], np.ndarray] | None
+    table: Table,
+    chosen: np.ndarray,
+    settings: Blockage,
+    folder: Path,
+    camera: Callable[[Path], np.ndarray] | None,
 ) -> Timeline:
-    """Read one sequence. An image that cannot be read leaves a gap."""
-    order, gaps = _order(table, settings)
+    """Read the chosen rows, which are one sequence. An image that cannot be read leaves a gap."""
+    table = replace(table, cells=table.cells.iloc[chosen])
+    order, gaps = _order(table, chosen, settings)
     streams, unreadable = columns.radio(table, settings), {}
     if streams[0].shape[1] > 1:
         raise CoveyError("blockage.beam must name one column, since a row is one frame.")
@@ -82,14 +87,14 @@ def read_timeline(
     return Timeline(rows, [sights, *(it[rows] for it in streams)], starts, unreadable)
 
 
-def _order(table: Table, settings: Blockage) -> tuple[np.ndarray, np.ndarray]:
-    """The rows in time order, and which of them follow a gap."""
-    if not settings.time or len(table) == 1:
-        return np.arange(len(table)), np.zeros(len(table), bool)
-    times = columns.filled(table, [settings.time])[:, 0]
+def _order(table: Table, places: np.ndarray, settings: Blockage) -> tuple[np.ndarray, np.ndarray]:
+    """The rows in time order, and which of them follow a gap. Without times, places stand in."""
+    if len(table) == 1:
+        return np.zeros(1, int), np.zeros(1, bool)
+    times = columns.filled(table, [settings.time])[:, 0] if settings.time else places
     order = np.argsort(times, kind="stable")
     if not (steps := np.diff(times[order])).all():
         again = np.isin(np.arange(len(table)), order[1:][steps == 0])
         why = "as in an earlier row. If the table holds several sequences, set blockage.sequence."
-        raise table.fault(settings.time, again, why)
-    return order, np.r_[False, steps > GAP * np.median(steps)]
+        raise table.fault(str(settings.time), again, why)
+    return order, np.r_[False, steps > GAP * np.quantile(steps, 0.5, method="lower")]

@@ -1,0 +1,153 @@
+"""From frames to boxes, and on to a trained model."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from cameras import picture, write_frames, write_yolo
+from support import run
+
+import covey
+from covey.data.loading import load_clients
+from covey.detectors import loading
+from covey.experiment.blockage_settings import Detector
+
+NAMES = ["person", "bicycle", "car", "bus"]
+# In a frame of 128 by 64, fitted into 64 by 64, this fills exactly one cell.
+CAR = [0.25, 0.5, 0.375, 0.75]
+
+
+def street(count=60, **detector):
+    for seed, site in enumerate(("north", "south")):
+        write_frames(f"sites/{site}", count, seed)
+    onnx = write_yolo("yolo.onnx", "yolov8", NAMES)
+    return {
+        "data": {"format": "frames", "path": "sites", "pattern": "{site}/*.csv", "client": "site"},
+        "blockage": {"window": 4, "horizon": 2},
+        "detector": {"onnx": onnx, "objects": "car", "confidence": 0.2} | detector,
+        "split": {"holdout": {"site": "south"}, "validation": 0},
+    }
+
+
+@pytest.mark.parametrize("layout", ["yolov5", "yolov8", "end-to-end"])
+def test_each_yolo_layout_gives_the_box_once_in_the_frames_own_shares(layout):
+    onnx = write_yolo("yolo.onnx", layout, NAMES)
+    detect = loading.load(Detector(onnx=onnx, objects=["Car"]))
+    np.testing.assert_allclose(detect(picture([CAR])), [CAR])
+    upright = [CAR[1], CAR[0], CAR[3], CAR[2]]
+    np.testing.assert_allclose(detect(picture([upright], (64, 128))), [upright])
+    assert detect(picture([])).shape == (0, 4)
+    assert not len(loading.load(Detector(onnx=onnx, objects=["bus"]))(picture([CAR])))
+
+
+def test_a_file_without_class_names_takes_numbers():
+    onnx = write_yolo("yolo.onnx", "yolov5")
+    with pytest.raises(covey.CoveyError, match="no class 'person'"):
+        loading.load(Detector(onnx=onnx))
+    for objects in (2, "*"):
+        assert len(loading.load(Detector(onnx=onnx, objects=objects))(picture([CAR]))) == 1
+
+
+def test_an_output_with_two_meanings_needs_the_layout():
+    onnx = write_yolo("yolo.onnx", "end-to-end")
+    with pytest.raises(covey.CoveyError, match="'yolov5' or 'end-to-end'"):
+        loading.load(Detector(onnx=onnx))
+    assert len(loading.load(Detector(onnx=onnx, layout="end-to-end"))(picture([CAR]))) == 1
+    with pytest.raises(covey.CoveyError, match="not the layout 'yolov8'"):
+        loading.load(Detector(onnx=onnx, layout="yolov8"))
+
+
+def test_a_file_that_is_no_detector_is_named():
+    Path("notes.onnx").write_text("hello")
+    with pytest.raises(covey.CoveyError, match=r"notes\.onnx is not an ONNX detector"):
+        loading.load(Detector(onnx="notes.onnx"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "library", "kind"),
+    [({}, "torchvision.models", "ssdlite"), ({"hub": "a/b"}, "transformers", "hub")],
+)
+def test_a_missing_extra_gives_the_pip_line(settings, library, kind, monkeypatch):
+    monkeypatch.setitem(sys.modules, library, None)
+    monkeypatch.delitem(sys.modules, f"covey.detectors.{kind}", raising=False)
+    with pytest.raises(covey.CoveyError, match=r"pip install '.*\[detectors\]'"):
+        loading.load(Detector(**settings))
+
+
+def test_ssdlite_gives_shares_of_the_frame(monkeypatch):
+    """The real network, with random weights in place of the download."""
+    try:
+        from covey.detectors import ssdlite
+    except covey.CoveyError as error:
+        pytest.skip(str(error))
+    make = ssdlite.detection.ssdlite320_mobilenet_v3_large
+    torch.manual_seed(0)
+    network = make(weights=None, weights_backbone=None, score_thresh=0.001).eval()
+    monkeypatch.setattr(ssdlite.detection, make.__name__, lambda **_: network)
+    image = picture([CAR])
+    found = loading.load(Detector(confidence=0.001, objects=["car", "bus"]))(image)
+    [own] = network([torch.tensor(np.array(image)).permute(2, 0, 1) / 255])
+    wanted = own["boxes"][(own["labels"] == 3) | (own["labels"] == 6)].detach().numpy()
+    assert len(wanted)
+    np.testing.assert_allclose(found, wanted / [128, 64, 128, 64], atol=1e-6)
+
+
+def test_detections_are_cached_by_content_and_by_detector(monkeypatch):
+    settings, loads, load = street(20), [], loading.load
+    monkeypatch.setattr(loading, "load", lambda it: loads.append(it) or load(it))
+
+    def digest(**changes):
+        return covey.inspect(settings, set=changes).clients["north"].digest
+
+    first = digest()
+    assert (digest(), len(loads)) == (first, 1)
+    assert (digest(**{"blockage.max_boxes": 2}) != first, len(loads)) == (True, 1)
+    assert (digest(**{"detector.confidence": 0.9}) != first, len(loads)) == (True, 2)
+    picture([[0, 0, 0.2, 1]]).save("sites/north/images/5.png")
+    assert (digest() != first, len(loads)) == (True, 3)
+    write_yolo("yolo.onnx", "yolov5", NAMES)
+    digest()
+    assert len(loads) == 4
+
+
+def test_a_broken_frame_leaves_a_gap():
+    settings = street(30)
+    Path("sites/north/images/10.png").write_bytes(b"\x89PNG cut short")
+    found = covey.inspect(settings)
+    assert found.clients["south"].samples == {"test": 25}
+    assert found.clients["north"].samples == {"train": 25 - 6}
+    assert "10.png" in found.findings.damaged["north/link.csv"]
+    assert not found.findings.ignored
+
+
+def test_frames_train_a_model_that_decides_on_a_table_or_a_folder():
+    settings = street(200) | {"training": {"optimizer": "adam", "epochs": 3}, "rounds": 5}
+    result = run(settings)
+    assert result.experiment.model.name == "tracks"
+    assert result.metrics["accuracy"] > 0.8
+    table = covey.predict(result, "sites/south/link.csv")
+    assert [it.row for it in table] == list(range(200))
+    folder = covey.predict(result, "sites/south/images")
+    assert [it.confidence for it in folder] == [it.confidence for it in table]
+    # The windows that were scored end at frames 3 to 197.
+    handovers = sum(it.prediction for it in table[3:198])
+    assert handovers == covey.handover(result).failures["test"].handovers
+
+
+def test_the_raw_image_baseline_fuses_beams_and_needs_no_detector():
+    settings = street(150) | {"training": {"optimizer": "adam", "lr": 0.003}, "rounds": 8}
+    del settings["detector"]
+    settings["blockage"] |= {"inputs": "pixels", "pixels": 16, "beam": "beam", "beams": 5}
+    test = load_clients(covey.load(settings), {}, 1).clients["south"]["test"]
+    x = test.inputs(np.arange(len(test)))["x"]
+    assert x.shape == (145, 4, 4, 16, 16)
+    assert (x[:, :, 3] == 255 * 2 // 5).all()
+    np.testing.assert_array_equal(x[0, 1:], x[1, :-1])
+
+    result = run(settings | {"baselines": {"run": True}})
+    assert result.experiment.model.name == "frames"
+    assert result.metrics["accuracy"] > 0.85
+    assert list(covey.handover(result).energy) == ["centralised", "federated"]
+    assert len(covey.predict(result, "sites/south/link.csv")) == 150
