@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from covey.experiment.loading import load as load
     from covey.experiment.loading import recipe_text as recipe_text
     from covey.experiment.schema import Experiment as Experiment
+    from covey.runs.handover import Handover as Handover
+    from covey.runs.handover import handover as handover
     from covey.studies.adaptation.adapting import adapt as adapt
     from covey.studies.reporting import report as report
     from covey.studies.sweeping import Sweep as Sweep
@@ -52,6 +54,7 @@ _HOMES = {
     "errors": ("ClientError", "CoveyError", "DivergedError"),
     "experiment.loading": ("load", "recipe_text"),
     "experiment.schema": ("Experiment",),
+    "runs.handover": ("Handover", "handover"),
     "studies.adaptation.adapting": ("adapt",),
     "studies.reporting": ("report",),
     "studies.sweeping": ("Sweep", "SweepProgress", "sweep"),
