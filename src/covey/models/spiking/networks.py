@@ -19,6 +19,8 @@ Layers = dict[str, nn.Module]
 # An LSTM's outputs start near 0.1, and would never reach a threshold of 1.
 _AFTER_LSTM = partial(LIF, beta=0.9, threshold=0.25)
 _AFTER_NORM = partial(LIF, beta=0.5, threshold=1.0)
+# Under torch's own start, small differences between inputs change no spike, and are slow to learn.
+_INPUT_GAIN = 6.0
 
 
 class _TimeFirst(nn.Module):
@@ -51,7 +53,9 @@ def recurrent(
     for number, width in enumerate(hidden[:-1], 1):
         if number > 1:
             layers[f"lstm{number - 1}_neurons"] = neurons(channels)
-        layers[f"lstm{number}"] = _EveryStep(channels, width, batch_first=True)
+        layers[f"lstm{number}"] = lstm = _EveryStep(channels, width, batch_first=True)
+        if number == 1:
+            nn.init.normal_(lstm.get_parameter("weight_ih_l0"), std=_INPUT_GAIN / channels**0.5)
         channels = width
     layers |= {"dense": nn.Linear(channels, hidden[-1]), "dense_neurons": neurons(hidden[-1])}
     return _with_output(layers, hidden[-1], outputs, dropout)
