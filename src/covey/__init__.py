@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from covey.experiment.loading import load as load
     from covey.experiment.loading import recipe_text as recipe_text
     from covey.experiment.schema import Experiment as Experiment
+    from covey.models.spiking import LIF as LIF
     from covey.runs.handover import Handover as Handover
     from covey.runs.handover import handover as handover
     from covey.studies.adaptation.adapting import adapt as adapt
@@ -54,6 +55,7 @@ _HOMES = {
     "errors": ("ClientError", "CoveyError", "DivergedError"),
     "experiment.loading": ("load", "recipe_text"),
     "experiment.schema": ("Experiment",),
+    "models.spiking": ("LIF",),
     "runs.handover": ("Handover", "handover"),
     "studies.adaptation.adapting": ("adapt",),
     "studies.reporting": ("report",),

@@ -28,6 +28,11 @@ def main() -> None:
         app(prog_name="covey")
     except CoveyError as error:
         sys.exit(f"Error: {error}")
+    except ModuleNotFoundError as error:
+        sys.exit(
+            f"Error: this needs the package {error.name}, which is not installed. Without torch, "
+            "Covey can only use bundles; install it with its dependencies for the rest."
+        )
     except OSError as error:
         sys.exit(
             f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}."

@@ -114,7 +114,8 @@ def _statistics(experiment: Experiment) -> list[Field]:
             scaling.target != "none" and not scaling.target_bounds
         ),
         Field(
-            "motion", "For the motion floor: each class's count, sum and spread of peak motion"
+            "motion",
+            "For the motion floor: each class's count, sum and spread of three measures of motion",
         ): (floors.wanted(experiment)),
         Field(
             "scatter",

@@ -121,7 +121,8 @@ def _owners(
 ) -> tuple[Experiment, np.ndarray]:
     """Each image's client. Real sites take the place of simulated ones."""
     owners = np.array(["/".join(it.fields[key] for key in keys) or "all" for it in sources])
-    if experiment.partition.kind != "field" and (sites := len(np.unique(owners))) > 1:
+    simulated = experiment.partition.kind != "field" and experiment.partition.clients > 1
+    if simulated and (sites := len(np.unique(owners))) > 1:
         experiment = experiment.model_copy(update={"partition": Partition()})
         findings.notes.append(
             f"The data names {sites:,} sites, so they are the clients. To pool them and simulate "

@@ -29,7 +29,8 @@ from pathlib import Path
 from covey.devices.flower.client import client_app
 from covey.devices.flower.server import server_app
 
-server, client = server_app(Path(__file__).parent), client_app(Path(__file__).parent)
+server = server_app(Path(__file__).parent)
+client = client_app(Path(__file__).parent)
 '''
 
 
