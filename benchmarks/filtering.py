@@ -14,7 +14,8 @@ from covey.filtering import comparing, recordings
 from covey.filtering.columns import Layout
 
 SETS = {
-    "forth_trace": ("forth_trace", Layout(["2-10"])),
+    "forth_trace": ("forth_trace", Layout(["2-7"])),
+    "forth_trace, with its magnetometer": ("forth_trace", Layout(["2-10"])),
     "cgm, Hall": ("cgm/example_data_hall.csv", Layout(["gl"], "id")),
     "cgm, Johns Hopkins": ("cgm/example_data_5_subject.csv", Layout(["gl"], "id")),
 }

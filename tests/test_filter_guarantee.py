@@ -122,7 +122,7 @@ def test_the_predictors_give_the_same_bits_everywhere():
     result = filtering.replay({"a": rows, "b": rows[::-1]}, 1.3, window=32)
     assert sum(count > 0 for count in result.uses.values()) >= 4
     digest = hashlib.sha256(result.reconstructed["a"].astype("<f8").tobytes()).hexdigest()
-    assert digest[:16] == "b626abfe984c52cc"
+    assert digest[:16] == "22348b28342c8b8a"
 
 
 def test_the_future_changes_nothing():

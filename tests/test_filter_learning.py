@@ -58,6 +58,11 @@ def test_the_choice_is_near_the_best_and_falls_back_on_hold():
     assert filtering.replay(steps, 1).messages == held(steps, 1)
 
 
+def test_a_random_walk_costs_little_more_than_hold():
+    walk = np.random.default_rng(1).normal(size=50_000).cumsum()
+    assert filtering.replay(walk, 2).messages <= held(walk, 2) + 40
+
+
 def test_one_channel_foretells_another():
     walk = NOISE[:, 2].cumsum()
     both = filtering.replay(np.stack([walk[1:], walk[:-1]], 1), 1).sent["device"].sum(axis=0)

@@ -162,6 +162,20 @@ def test_a_wrong_password_or_certificate_or_no_broker(broker, tmp_path):
     assert "secret" not in repr(login)
 
 
+def test_a_client_certificate(broker, tmp_path):
+    broker.kill()
+    cert = certify(tmp_path, "own")
+    with (tmp_path / "settings").open("a") as file:
+        file.write(f"cafile {cert}\nrequire_certificate true\n")
+    broker.start()
+    with pytest.raises(CoveyError, match="The broker at"):
+        run_device(Device(1), "ann", [1], broker.login("ann"))
+    login = replace(broker.login("fog"), cert=cert, key=cert.with_suffix(".key"))
+    (stop := threading.Event()).set()
+    run_fog(Fog(), login, "fog", stop=stop)
+    assert Path("fog/current.csv").is_file()
+
+
 @pytest.mark.parametrize(
     ("settings", "words"),
     [

@@ -98,7 +98,7 @@ class Broker:
 
         client.on_connect, client.on_subscribe = connected, subscribed
         client.on_disconnect = disconnected
-        client.on_message = lambda _, __, message: on_message(message.topic, message.payload)
+        client.on_message = lambda _, __, message: on_message(message.topic, bytes(message.payload))
         client.reconnect_delay_set(1, 30)
         if self.username:
             client.username_pw_set(self.username, self.password)

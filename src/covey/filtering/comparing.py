@@ -1,5 +1,6 @@
 """The same readings at other δ and under other schemes, for the report."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from importlib.util import find_spec
@@ -20,17 +21,18 @@ NO_ARIMA = "ARIMA is left out, as it needs statsmodels: pip install 'covey[arima
 FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 
 _MOST_STREAMS = 50
-_MOST_READINGS = 400_000
+_MOST_READINGS = 1_500_000
+_STRETCHES = 16
 
 
 class Comparison:
-    """Works on the first devices and their first readings, so its time does not grow with them."""
+    """Works on a sample of a long replay, so that its time has a limit."""
 
     def __init__(self, result: Replay) -> None:
         channels = len(result.setup.channels)
         names = list(result.streams)[: _MOST_STREAMS // channels]
         rows = _MOST_READINGS // (channels * len(names))
-        self.streams = {it: result.streams[it].reshape(-1, channels)[:rows] for it in names}
+        self.streams = {it: _sample(result.streams[it].reshape(-1, channels), rows) for it in names}
         self.whole = sum(it.size for it in self.streams.values()) == result.samples
         self._units = {name: result.units[name] for name in names}
         self._setup = result.setup
@@ -133,6 +135,13 @@ def search(
     return found
 
 
+def _sample(values: np.ndarray, rows: int) -> np.ndarray:
+    """Stretches from all through a stream, whose start alone may be far from typical."""
+    if len(values) <= rows:
+        return values
+    return np.concatenate([it[: rows // _STRETCHES] for it in np.array_split(values, _STRETCHES)])
+
+
 def _reference(result: Replay) -> np.ndarray:
     """The δ that was used or, where that was 0, a quarter of a typical deviation."""
     used = result.setup.delta or float(np.median([it.delta for it in result.reviews]))
@@ -147,7 +156,8 @@ def _bound(result: Replay) -> float | None:
     known, sent = result.matrices[1], _matrix(result.sent, len(result.matrices[1]))
     spectrum = Spectrum.of(known, sent)
     assert result.setup.delta
-    return spectrum and spectrum.bound(float(np.sqrt(np.mean(np.square(result.setup.delta)))))
+    delta = math.hypot(*result.setup.delta) / math.sqrt(len(result.setup.delta))
+    return spectrum.bound(delta) if spectrum else None
 
 
 def _matrix(sent: Mapping[str, np.ndarray], rows: int) -> np.ndarray:

@@ -51,7 +51,8 @@ class Device:
         """How many packets held no value."""
         self._heartbeat, self._delay = heartbeat, delay
         self._limit = None if delta is None else settings.deltas(delta, len(self.channels))
-        self._wanted, self._delta = self._limit, None
+        self._wanted = self._limit
+        self._delta: np.ndarray | None = None
         self._filter = Filter(len(self.channels), predictors, delay)
         self._row = np.empty((1, len(self.channels)))
         self._report = self._closed = False

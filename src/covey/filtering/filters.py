@@ -137,6 +137,7 @@ def _feed(
                 continue
             which = best(own, allowed)
             own["uses"][which] += 1
+            own["debt"] += not forced and value == value and own["delta"] > 0
             if misses >> which & 1:  # it has just been drawn up
                 for at in range(WIDTH):
                     own["plans"][COUNT, at] = own["plans"][which, at]

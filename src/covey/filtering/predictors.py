@@ -33,6 +33,7 @@ STEP_SHARES = (0.01, 0.05, 0.25)
 _LEVELS = (1 / 4, 1 / 16, 1 / 200)  # the rates of three moving averages
 _FADE = 0.995  # of the counts, at each message
 _LEAD = 1.0  # the messages that a predictor must have saved before it replaces `hold`
+_CREDIT = 20.0  # the most that past savings count for
 _LARGEST = 1e6  # in δ: a wild reading must not overflow the sums
 
 STATE = np.dtype(
@@ -52,6 +53,7 @@ STATE = np.dtype(
         ("plans", "f8", (COUNT + 1, WIDTH)),  # the last is the one that the fog has
         ("ahead", "f8", KNOTS),  # room to rework a delayed plan
         ("costs", "f8", COUNT),
+        ("debt", "f8"),  # messages sent beyond those that `hold` would have
         ("uses", "i8", COUNT),
     ]
 )
@@ -165,6 +167,7 @@ def missed(own: np.void, now: int, allowed: int) -> int:
     misses &= allowed | 1
     own["moved"][now % KEPT] = misses & 1 if own["delta"] else 0
     if misses and own["delta"]:
+        own["debt"] = max(own["debt"] - (misses & 1), -_CREDIT)
         for which in range(COUNT):
             own["costs"][which] = own["costs"][which] * _FADE + (misses >> which & 1)
     return misses
@@ -172,10 +175,15 @@ def missed(own: np.void, now: int, allowed: int) -> int:
 
 @compiled
 def best(own: np.void, allowed: int) -> int:
-    """The allowed predictor with the fewest messages of late."""
+    """The allowed predictor with the fewest messages of late.
+
+    On a stream that nothing can foretell, some predictor always leads by luck. So the more that
+    leaving `hold` has cost, the greater the lead must be.
+    """
+    lead = _LEAD + max(own["debt"], 0.0)
     chosen, least = HOLD, np.inf
     for which in range(COUNT):
-        cost = own["costs"][which] + (_LEAD if which != HOLD else 0.0)
+        cost = own["costs"][which] + (lead if which != HOLD else 0.0)
         if allowed >> which & 1 and cost < least:
             chosen, least = which, cost
     return chosen

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -60,7 +60,8 @@ class Recordings:
         values = np.empty((sum(map(len, self.tables)), len(self.channels)))
         for name, rows in self.rows.items():
             values[rows] = streams[name]
-        frames, start, names = [], 0, {}
+        frames, start = [], 0
+        names: dict[tuple[str, int], object] = {}
         for table in self.tables:
             keys, cells = [plain_name(it) for it in table.header], {}
             replaced = dict(zip(map(plain_name, self.channels), values[start:].T, strict=True))
@@ -74,7 +75,7 @@ class Recordings:
         frame = pd.concat(frames, ignore_index=True).sort_index(axis=1)
         header = list(names.values())
         if self.folder:
-            files = [inert(table.name) for table in self.tables]
+            files = np.array([inert(table.name) for table in self.tables], object)
             frame[len(header)] = np.repeat(files, [len(table) for table in self.tables])
             header.append("source_file" if ("file", 0) in names else "file")
         file = io.StringIO()
@@ -122,7 +123,7 @@ def _tables(
         raise CoveyError(f"--sheet has no effect on {name}, which is no workbook.")
     settings = Data.model_construct(
         header=header,
-        decimal=layout.decimal,
+        decimal=cast(Any, layout.decimal),
         encoding=layout.encoding,
         sheet=[layout.sheet] if layout.sheet else None,
     )

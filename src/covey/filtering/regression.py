@@ -24,7 +24,7 @@ def add_lesson(state: np.ndarray, sums: np.ndarray, lesson: np.ndarray, then: in
             lesson[inputs + channel * KNOTS + knot] = outcome(own, then, knot)
         unrest += lesson[channel * FEATURES] * lesson[channel * FEATURES]
     # Squared error would be ruled by violent moments, in which every plan fails anyway.
-    weight = 1 / (1 + unrest / (2 * len(state)))
+    weight = 1 / (1 + 2 * unrest / len(state))
     for row in range(inputs):
         factor = weight * lesson[row]
         # Unsigned indices, from a multiple of 8, let the compiler use vector instructions.

@@ -91,6 +91,7 @@ def _signal(result: Replay, device: str, channel: str) -> tuple[str, Markup]:
         dots = shown[sent[shown]]
         axes.plot(dots, known[dots], ".", color=COLOURS[1], markersize=4, label="Sent")
         axes.set_xlabel("Reading")
+        axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
         axes.margins(y=0.2)
         axes.legend(frameon=False, ncols=3, loc="upper center", borderaxespad=0)
 

@@ -8,6 +8,8 @@ from covey.filtering.plans import CHANNEL, WIDTH, expected, follow
 from covey.filtering.settings import MOST_SILENT
 from covey.filtering.wire import MalformedError, Packet
 
+Status = Literal["confirmed", "missing", "provisional", "unknown"]
+
 
 class Value(NamedTuple):
     """A line of the fog's reconstruction."""
@@ -22,7 +24,7 @@ class Value(NamedTuple):
     """1 for a value. An unknown stretch may be longer, or None if its end is not known."""
     value: float | None
     delta: float | None
-    status: Literal["confirmed", "missing", "provisional", "unknown"]
+    status: Status
 
 
 class Piece(NamedTuple):
@@ -168,14 +170,14 @@ class Track:
         reading: int,
         value: float,
         delta: float,
-        status: Literal["confirmed", "provisional"],
+        status: Status,
         known: bool,
     ) -> Value:
         if not known:
             return Value(self.device, self.session, name, reading, 1, None, None, "unknown")
         if value != value:
-            blank = "missing" if status == "confirmed" else status
-            return Value(self.device, self.session, name, reading, 1, None, delta, blank)  # type: ignore[arg-type]
+            blank: Status = "missing" if status == "confirmed" else status
+            return Value(self.device, self.session, name, reading, 1, None, delta, blank)
         return Value(self.device, self.session, name, reading, 1, value, delta, status)
 
     def _unknown(self, first: int, count: int | None) -> Value:
