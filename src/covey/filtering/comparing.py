@@ -31,7 +31,8 @@ class Comparison:
     def __init__(self, result: Replay) -> None:
         channels = len(result.setup.channels)
         names = list(result.streams)[: _MOST_STREAMS // channels]
-        rows = _MOST_READINGS // (channels * len(names))
+        fits = sum(result.streams[it].size for it in names) <= _MOST_READINGS
+        rows = _MOST_READINGS if fits else _MOST_READINGS // (channels * len(names))
         self.streams = {it: _sample(result.streams[it].reshape(-1, channels), rows) for it in names}
         self.whole = sum(it.size for it in self.streams.values()) == result.samples
         self._units = {name: result.units[name] for name in names}
