@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 from math import gcd, prod
 
+import torch
+import torch.nn.functional as F
 from torch import nn
 
 from covey.errors import CoveyError
@@ -11,8 +13,24 @@ from covey.errors import CoveyError
 _DETAIL = 32  # the side of the first layer's output, for an image of twice that or more
 
 
+class CentredConv2d(nn.Conv2d):
+    """Each filter sums to zero, so it ignores the positive mean that ReLU leaves.
+
+    That gives GroupNorm some of BatchNorm's speed of learning. See Qiao et al., "Micro-Batch
+    Training with Batch-Channel Normalization and Weight Standardization".
+    """
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        centred = self.weight - self.weight.mean((1, 2, 3), keepdim=True)
+        return F.conv2d(x, centred, self.bias, self.stride, self.padding)
+
+
 def conv2d(shape: Sequence[int], outputs: int, hidden: Sequence[int], dropout: float) -> nn.Module:
-    """Convolutions that each halve the image, unless the one before is as wide."""
+    """Convolutions that each halve the image, unless the one before is as wide.
+
+    It normalises each image alone. BatchNorm fails when clients hold different classes, and rules
+    out record-level privacy.
+    """
     channels, sides = _checked("conv2d", shape, 1)
     layers = list[nn.Module]()
     for width in hidden:
@@ -21,7 +39,7 @@ def conv2d(shape: Sequence[int], outputs: int, hidden: Sequence[int], dropout: f
             layers += [nn.Conv2d(channels, width, 2 * stride, stride, (stride + 1) // 2)]
             sides = [(side + stride % 2) // stride for side in sides]
         else:
-            layers += [nn.Conv2d(channels, width, 3, padding=1)]
+            layers += [(CentredConv2d if layers else nn.Conv2d)(channels, width, 3, padding=1)]
             if (width != channels or len(layers) == 1) and min(sides) > 1:
                 layers += [nn.MaxPool2d(2)]
                 sides = [side // 2 for side in sides]
