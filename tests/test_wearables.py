@@ -278,10 +278,22 @@ DATES = pd.Timestamp("2024-03-31 00:59:58") + pd.to_timedelta(np.arange(60) * 10
         (np.arange(60) * 10**8 + 17 * 10**17, slice(None), {"time_unit": "ns"}),
         (DATES, slice(None), {}),
         (DATES.tz_localize("UTC").tz_convert("Europe/Paris"), slice(None), {}),
+        (DATES.strftime("%d.%m.%Y %H:%M:%S,%f"), slice(None), {}),
+        (DATES.strftime("%H:%M:%S.%f"), slice(None), {}),
         (np.floor(TIMES), slice(None), {}),
         (TIMES * 0, slice(None), {"time": None, "rate": 10}),
     ],
-    ids=["newest first", "shuffled", "ns", "dates", "summer time", "whole seconds", "a rate"],
+    ids=[
+        "newest first",
+        "shuffled",
+        "ns",
+        "dates",
+        "summer time",
+        "day first",
+        "no day",
+        "whole seconds",
+        "a rate",
+    ],
 )
 def test_clocks_as_devices_write_them(times, order, data):
     table("data/sit.csv", t=times[order], x=TIMES[order])

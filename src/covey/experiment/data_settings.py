@@ -23,7 +23,7 @@ _RECORDINGS = Only("format", *_CAPTURES, *_WEARABLES, "amplitudes", "custom")
 _PATTERNED = Only("format", *_RECORDINGS.values, *_CAMERAS, "table", "images")
 _CACHED = Only("format", *_RECORDINGS.values, "images", "frames")
 _RELABELLED = Only("format", *_RECORDINGS.values, "images")
-_TABLES = Only("format", "table")
+_DATED = Only("format", "table", "sensors")
 _AMPLITUDES = Only("format", "amplitudes")
 _SENSORS = Only("format", "sensors")
 _TIMED = Only("format", "amplitudes", "sensors")
@@ -81,7 +81,7 @@ class Data(Section):
     rename: Annotated[dict[str, str] | None, _PATTERNED] = None
     encoding: Annotated[str | None, _PATTERNED] = None
     decimal: Annotated[Literal["point", "comma"] | None, _PATTERNED] = None
-    dates: Annotated[Literal["day-first", "month-first"] | None, _TABLES] = None
+    dates: Annotated[Literal["day-first", "month-first"] | None, _DATED] = None
 
     @property
     def recordings(self) -> bool:

@@ -135,6 +135,7 @@ def _smoothed(sensor: Recording, ticks: float, limit: float) -> np.ndarray:
 
 def _labels(labelled: Sequence[Recording], clock: np.ndarray) -> np.ndarray | None:
     """A tick has a label only if the readings around it, of every sensor with labels, agree."""
+    labelled = [it for it in labelled if np.any(it.labels != "")] or labelled
     votes = [
         it.labels[rows]
         for it in labelled

@@ -11,10 +11,13 @@ from xxhash import xxh3_128_digest
 from covey.data.content import read_content
 from covey.data.tables.files import Table, read_tables
 from covey.data.tables.numbers import BLANKS, numbers
+from covey.data.tables.times import dates
 from covey.errors import CoveyError
 from covey.experiment.data_settings import Data
 from covey.experiment.sensor_settings import PER_SECOND, Sensor
 from covey.statistics.holdings import refuse_near_twins
+
+_DAY_AND_CLOCK = r"^(|.* )(\d\d?:\d\d:\d\d(?:\.\d+)?)$"
 
 
 @dataclass(frozen=True)
@@ -78,13 +81,22 @@ def _has_dates(table: Table, name: str) -> bool:
 
 
 def _dated(table: Table, name: str) -> np.ndarray:
-    """Unix seconds, from ISO 8601. A time without an offset is taken to be in UTC."""
-    written = pd.Series(table.text(name)).str.replace(",", ".")
-    dates = pd.to_datetime(written, format="ISO8601", utc=True, errors="coerce")
-    if (wrong := (dates.isna() & ~written.str.casefold().isin(BLANKS)).to_numpy()).any():
+    """Unix seconds, or seconds into the day. A time without an offset is taken to be in UTC."""
+    written = pd.Series(table.text(name)).str.replace(r"(?<=:\d\d),", ".", regex=True)
+    blank = written.str.casefold().isin(BLANKS).to_numpy()
+    midnights = np.zeros(len(table))
+    if not written[~blank].str.match(r"\d{4}-").any():  # not ISO 8601, which alone has offsets
+        day, clock = (it for _, it in written.str.extract(_DAY_AND_CLOCK).fillna("").items())
+        if (dated := (day != "").to_numpy()).any():
+            midnights[dated], midnights[~dated] = 60 * dates(table.select(dated), name), np.nan
+        written = "1970-01-01 " + clock
+    stamps = pd.to_datetime(written, format="ISO8601", utc=True, errors="coerce")
+    seconds = midnights + (stamps - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(float)
+    seconds[~written.str.contains(":").to_numpy()] = np.nan
+    if (wrong := np.isnan(seconds) & ~blank).any():
         why = "which is neither a number nor a time such as 2024-01-31 17:00:00.020."
         raise table.fault(name, wrong, why)
-    return np.asarray((dates - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(float))
+    return np.asarray(seconds)
 
 
 def _names(table: Table, column: str) -> np.ndarray:
