@@ -18,9 +18,10 @@ from support import blobs, run
 import covey
 from covey import CoveyError, studio
 from covey.api.previewing import preview
+from covey.data.loading import load_clients
 from covey.experiment.loading import recipes
 from covey.studio import views
-from covey.studio.draft import BOTH, CENTRAL, Draft
+from covey.studio.draft import BOTH, CENTRAL, FEDERATED, Draft
 from covey.studio.form import Form
 from covey.studio.runs import Shelf, State
 from covey.studio.settings import as_text, every
@@ -58,6 +59,22 @@ def test_every_recipe_can_be_trained_centrally_or_both_ways(recipe):
     draft.mode = BOTH
     assert draft.experiment().baselines.run
     assert draft.experiment().strategy.name == "median"
+
+
+def test_central_training_pools_real_sites_and_keeps_their_test_set():
+    write_scans("scans/all", each=20, side=8)
+    for file in sorted(Path("scans/all").glob("*/*.png")):
+        home = Path("scans", f"site{int(file.stem) % 2}", file.parent.name)
+        home.mkdir(parents=True, exist_ok=True)
+        file.rename(home / file.name)
+    draft = form_of("medical-images", data__path="scans", images__copies="exact").draft
+    tested = []
+    for draft.mode, clients in ((FEDERATED, 2), (CENTRAL, 1)):
+        loaded = load_clients(draft.experiment(), {}, 1).clients
+        assert len(loaded) == clients
+        parts = [own["test"].inputs(np.arange(len(own["test"])))["x"] for own in loaded.values()]
+        tested.append(sorted(image.tobytes() for part in parts for image in part))
+    assert tested[0] == tested[1]
 
 
 def test_a_schedule_as_long_as_the_run_follows_the_rounds():

@@ -109,6 +109,10 @@ def test_from_choosing_data_to_downloading_a_model(browser):
         expect(visit.page.locator(".verdict b")).to_have_text(expected.prediction)
         visit.sees(f"probability of {expected.confidence:.2f}")
 
+        upload.set_input_files([scan, scans / "clear/1.png"])
+        rows = visit.download("Download these predictions").read_text().splitlines()
+        assert [row.split(",")[0] for row in rows] == ["file", "0.png", "1.png"]
+
         weights = visit.download("Model weights").read_bytes()
         assert weights == (trained.path / "model.safetensors").read_bytes()
         settings = covey.load(tomllib.loads(visit.download("Experiment file").read_text()))

@@ -40,7 +40,8 @@ class Draft:
         strategy = self.value("strategy.name") or "federated"
         path = Path(self.source).absolute()
         stem = path.parent.name if path.stem == "experiment" else path.stem
-        return f"{stem}-{'central' if self.mode == CENTRAL else strategy}"
+        private = "-private" if self._table("privacy") else ""
+        return f"{stem}-{'central' if self.mode == CENTRAL else strategy}{private}"
 
     @property
     def about(self) -> str:

@@ -31,7 +31,7 @@ from covey.studio.transfers import Saver, Upload, store
 
 
 class ModelPanel:
-    """Two boxes, for whichever run is shown."""
+    """Two boxes for whichever run is shown, and `rows`, for answers that need a wide table."""
 
     def __init__(self, limit: int) -> None:
         self._limit, self._saver = limit, Saver()
@@ -39,13 +39,15 @@ class ModelPanel:
         self._upload = Upload(limit=limit, **look())
         self._upload.param.watch(self._try_upload, "dropped")
         self._client = pn.widgets.Select(label="Whose model", visible=False, **look())
-        self._windows = pn.widgets.Checkbox(
-            label="An answer for each window", **look(css_classes=["choices"])
+        self._windows = pn.widgets.CheckBoxGroup(
+            options=["An answer for each window"], **look(css_classes=["choices"])
         )
         self._path = pn.widgets.TextInput(label="Or the path of a file", **look())
         self._trying = Note(f"Raw files like those it was trained on, up to {wording.size(limit)}.")
         self._by_path, self._saving, self._answer, self._csv = Note(), Note(), html(), ""
-        self._save_csv = button("Download these predictions", self._download_csv, visible=False)
+        save_csv = button("Download these predictions", self._download_csv)
+        self._table = html()
+        self.rows = sheet("Predictions", self._table, save_csv, visible=False)
         self._try = sheet(
             "Try the model",
             self._client,
@@ -58,7 +60,6 @@ class ModelPanel:
                 css_classes=["field"],
             ),
             self._answer,
-            self._save_csv,
         )
         self._final = column(
             button("Model weights", partial(self._download, "model.safetensors")),
@@ -105,7 +106,7 @@ class ModelPanel:
 
     async def _predict(self, note: Note, locate: Callable[[], list[Path]]) -> None:
         run, client = self._shown, self._whose
-        windows = self._windows.visible and self._windows.value
+        windows = self._windows.visible and bool(self._windows.value)
         self._clear()
         with note.working("Asking the model…"):
             found, faults = await in_background(
@@ -113,14 +114,14 @@ class ModelPanel:
             )
             if found and run.name == self._shown.name:
                 table = views.predictions(found)
-                self._answer.object = views.render("predictions", found, table)
-                self._csv, self._save_csv.visible = table.csv(), len(found) > 1
-                self._answer.visible = True
+                lone, self._csv = len(found) == 1 and found[0].time is None, table.csv()
+                pane, box = (self._answer, self._answer) if lone else (self._table, self.rows)
+                pane.object, box.visible = views.render("predictions", found, table, lone), True
             if faults:
                 raise CoveyError("\n".join(faults))
 
     def _clear(self) -> None:
-        self._answer.visible = self._save_csv.visible = False
+        self._answer.visible = self.rows.visible = False
         for note in (self._trying, self._by_path, self._saving):
             note.clear()
 

@@ -2,6 +2,7 @@
 
 import panel as pn
 
+from covey.runs.folder import DEVICES
 from covey.studio import views
 from covey.studio.model_panel import ModelPanel
 from covey.studio.parts import Note, beside, column, explain, html, look, row, small_button
@@ -24,13 +25,17 @@ class RunTab:
         self._body = column(
             row(self._choice, self._stop, self._resume),
             self._note.view,
-            beside(self._model.view, column(self._progress, self._devices, gap=16), False),
+            beside(
+                self._model.view,
+                column(self._model.rows, self._devices, self._progress, gap=16),
+                False,
+            ),
             self._report,
             gap=14,
         )
         self.view = column(self._nothing, self._body)
         if names := shelf.names():
-            newest = max(names, key=lambda name: max(_stamps(shelf[name], "devices.json")))
+            newest = max(names, key=lambda name: max(_stamps(shelf[name], DEVICES)))
             self._choice.param.update(options=names, value=newest)
         self._choice.param.watch(self.refresh, "value")
         self.refresh()

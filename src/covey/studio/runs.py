@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from covey.errors import CoveyError
-from covey.runs.folder import RunFolder
+from covey.runs.folder import DEVICES, RunFolder
 from covey.statistics.holdings import natural
 from covey.studio.jobs import Job
 
@@ -42,7 +42,7 @@ class Run:
     @property
     def served(self) -> bool:
         """Whether real devices train it."""
-        return (self.path / "devices.json").is_file()
+        return (self.path / DEVICES).is_file()
 
     @property
     def ended(self) -> bool:
@@ -61,7 +61,7 @@ class Run:
         if self.ended:
             return State.FAILED if self.job.error() else State.FINISHED
         if self.served:
-            fresh = time.time() - (self.path / "devices.json").stat().st_mtime < _SILENCE
+            fresh = time.time() - (self.path / DEVICES).stat().st_mtime < _SILENCE
             return State.SERVING if fresh else State.STOPPED
         if self.folder.busy:
             return State.TRAINING
@@ -69,7 +69,7 @@ class Run:
 
     def devices(self) -> list[dict[str, Any]]:
         """What the server last said of each device."""
-        path = self.path / "devices.json"
+        path = self.path / DEVICES
         try:
             return [dict(device) for device in json.loads(path.read_text("utf-8"))["devices"]]
         except (OSError, ValueError, KeyError, TypeError):
@@ -99,7 +99,7 @@ class Shelf:
 
     def names(self) -> list[str]:
         """The runs, in the order of their names."""
-        marks = ("*/run.json", "*/devices.json", f"{_JOBS}/*/experiment.toml")
+        marks = ("*/run.json", f"*/{DEVICES}", f"{_JOBS}/*/experiment.toml")
         found = {file.parent.name for mark in marks for file in self.path.glob(mark)}
         # A name that is not Unicode cannot be sent to the page.
         return sorted(filter(str.isprintable, found), key=natural)

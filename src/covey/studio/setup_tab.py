@@ -50,7 +50,7 @@ class SetupTab:
         )
         self._mode = pn.widgets.RadioButtonGroup(options=list(_MODES), **look())
         self._about, self._how, self._private = Note(), Note(), Note()
-        self._reading, self._starting = Note(), Note()
+        self._sites, self._reading, self._starting = Note(), Note(), Note()
         self._preview = html(_UNSEEN)
         self._previewed: object = None
         form = self._form = Form(Draft(source), self._changed)
@@ -63,6 +63,7 @@ class SetupTab:
                 column(self._recipe, self._file, self._about.view, gap=2, css_classes=["field"]),
                 *(path.view, folders.list, folders.note.view),
                 *(form[key].view for key in MAIN if key.startswith("partition.")),
+                self._sites.view,
                 button("Preview", self._look),
                 self._reading.view,
                 step=1,
@@ -108,10 +109,13 @@ class SetupTab:
         self._form.check()
 
     def _changed(self) -> None:
-        self._how.hint = _MODES[self._form.draft.mode]
-        public = ", ".join(f"{k} is {as_text(it)}" for k, it in self._form.draft.public().items())
+        draft = self._form.draft
+        self._how.hint = _MODES[draft.mode]
+        public = ", ".join(f"{k} is {as_text(it)}" for k, it in draft.public().items())
         self._private.hint = public and f"So that nothing is fitted on private data, {public}."
-        for note in (self._how, self._private):
+        images = draft.value("data.format") == "images" and draft.applies("partition.clients")
+        self._sites.hint = "If the data names its sites, those are the clients." * images
+        for note in (self._how, self._private, self._sites):
             note.clear()
         for note in (self._reading, self._starting):
             if note.error:
