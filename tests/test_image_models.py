@@ -161,5 +161,5 @@ def test_a_failed_download_and_a_missing_extra_are_explained(timm, stripes, monk
 
 def test_a_backbone_is_refused_for_arrays_whose_range_is_unknown():
     data = {"a": (torch.rand(8, 3, 8, 8), torch.arange(8) % 2)}
-    with pytest.raises(CoveyError, match="needs data.format = 'images'"):
+    with pytest.raises(CoveyError, match=r"needs data\.format = 'images'"):
         run({"model": {"name": "pretrained"}}, data=data)
