@@ -17,12 +17,11 @@ from support import blobs, run, weights
 import covey
 from covey.clients.device import Device
 from covey.clients.host import Host
-from covey.clients.journal import Journal
 from covey.clients.policy import Floor
 from covey.data.arrays import as_samples
 from covey.data.samples import holding
-from covey.devices import disclosure, terms
-from covey.federation.messages import Evaluate, Setup, Train
+from covey.devices import terms
+from covey.federation.messages import Evaluate, Measure, Setup, Statistics, Train
 from covey.federation.orders import Declined, Done, Order
 from covey.fleets import checks
 from covey.fleets.network import certificates, protocol
@@ -31,6 +30,7 @@ from covey.fleets.network.protocol import Hello, Terms
 from covey.models.building import UserCode, roles
 from covey.models.network import Network
 from covey.privacy.secret import Secret
+from covey.statistics.discriminants import Projection
 from covey.statistics.holdings import Holding, agree
 from covey.strategies import Strategy
 from covey.updates import wire
@@ -74,7 +74,7 @@ def test_bad_updates_are_rejected_and_a_repeated_one_counts_once():
     ticket, content = hand.task()
     start = wire.decode(content, Setup).model
     hand.answer(ticket, wire.encode(Done()))
-    good = update(start)
+    good = update(start, losses=dict.fromkeys(("first", "mean"), torch.tensor(1e9)))
     nan = good.change | {"0.bias": torch.full((16,), torch.nan)}
     answers = {
         "malformed": wire.encode(good)[:-9],
@@ -166,7 +166,7 @@ def test_a_dry_run_sends_nothing_and_holds_the_server_to_what_was_reviewed():
     assert "--model" in str(net.join("c0", data, model=None).exception(60))
     net.join("c0", data, accept_changes=True).result(120)
     sent = [json.loads(line) for line in Path("c0/sent.jsonl").read_text().splitlines()]
-    assert [it["message"] for it in sent] == ["hello", "done", "update", "statistics"]
+    assert [it["message"] for it in sent] == ["hello", "done", "update", "statistics", "done"]
     assert sent[2]["bytes"] == covey.Result("run").summary["bytes_up"]
 
 
@@ -212,7 +212,7 @@ def private_device(floor=None, multiplier=20.0):
     host = Host(
         experiment, UserCode(smooth), strategy.correction, Secret(key=bytes(32)), {"c0": data}
     )
-    device = Device(host, strategy, Journal(Path("journal")), floor)
+    device = Device(host, strategy, Path("journal"), floor)
     network = Network(smooth(), agree({"c0": holding("c0", data)}))
     model = network.state_dict()
     setup = Setup(network.problem, multiplier, roles(network, experiment.model), model, {}, -1)
@@ -239,11 +239,39 @@ def test_a_private_device_does_its_own_accounting_and_never_answers_twice():
     assert wire.kind_of(restarted.answer(Order("t"), Evaluate("test", model))) == "Declined"
 
 
+def test_a_device_refuses_a_problem_that_would_probe_its_data():
+    device, _ = private_device()
+    problem = device.setup.problem
+    for probe in (
+        replace(problem, classes=[-1, 0, 1]),
+        replace(problem, projection=Projection(5, 2)),
+    ):
+        for task in (replace(device.setup, problem=probe), Measure(probe)):
+            with pytest.raises(covey.CoveyError, match="does not fit"):
+                device.answer(Order("t"), task)
+
+
+def test_scores_without_their_basics_are_unusable():
+    problem = private_device()[0].setup.problem
+    with pytest.raises(checks.Unusable):
+        checks.statistics(wire.encode(Statistics(["a"], {"mean:loss": torch.ones(1)})), problem)
+
+
+def test_a_site_may_change_its_layout_and_names_are_no_paths():
+    offered = terms.offer(covey.load("load-forecast"), [])
+    own = terms.accept(offered, {"data.pattern": "{year}_{zone}.csv"}, [])
+    assert own.forecast == covey.load("load-forecast").forecast
+    table = {"data": {"format": "table"}, "columns": {"label": "y", "features": ["P:F ratio"]}}
+    assert terms.accept(Terms(table, []), {}, []).columns.features == ["P:F ratio"]
+    terms.check_alike({name: {"columns": {"features": [name]}} for name in ("Age", "age")})
+
+
 def test_a_floor_needs_noise_on_the_device():
     trusting = covey.load({"privacy": {"epsilon": 0.5, "noise": "server"}})
     with pytest.raises(covey.CoveyError, match="without noise"):
         Floor(1.0, 1e-5).check(trusting)
-    assert disclosure.EXACT in disclosure._update(covey.load({}), extras=False)[0]
+    with pytest.raises(covey.CoveyError, match="above zero"):
+        Floor.of(0, None)
 
 
 MODEL = {"w": torch.zeros(300)}

@@ -253,6 +253,26 @@ def test_raw_captures_on_devices_with_a_held_out_room(captures):
     assert covey.predict(served, next(captures.glob("*/fall/*.dat")))[0].confidence > 0
 
 
+def test_sites_may_lack_what_the_experiment_chooses_and_name_their_files_alike():
+    for name, years in (("a", (1, 2)), ("b", (2,))):
+        Path(f"{name}-data").mkdir()
+        for year in years:
+            rows = "".join(f"{row % 2},{row % 2 + row / 99}\n" for row in range(20))
+            Path(f"{name}-data/{year}.csv").write_text(f"y,Age\n{rows}")
+    data = {"format": "table", "pattern": "{year}.csv", "only": {"year": [1, 2]}}
+    settings = {"rounds": 1, "data": data, "columns": {"label": "y"}}
+    served = Net("ab").train(settings, {"a": "a-data", "b": "b-data"}, model=None)
+    assert [sum(it.samples.values()) for it in served.facts.holdings.values()] == [40, 20]
+
+
+def test_a_held_out_client_is_known_by_its_invitation():
+    files = {
+        name: write_npz(f"{name}-data", {"data": it}) / "data.npz" for name, it in blobs().items()
+    }
+    served = Net(files).train({"rounds": 1, "split": {"holdout": {"client": "c1"}}}, files)
+    assert list(served.summary["scores"]["test"]["per_client"]) == ["c1"]
+
+
 def test_more_rounds_need_the_owners_consent_and_other_changes_are_refused():
     clients = blobs((20,))
     net = Net(clients)

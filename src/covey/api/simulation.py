@@ -243,7 +243,7 @@ def _train(
     federation: Federation, ledger: Ledger, start: Checkpoint, on_round: OnRound | None
 ) -> tuple[Referee, Model]:
     experiment, last = federation.experiment, start
-    referee = Referee(experiment, len(federation.server.holders("train")))
+    referee = Referee(experiment, len(federation.server.holders("train")), federation.server.real)
     for record in ledger.records:
         referee.see(record)
     for last, record in run_rounds(federation, referee, start, ledger.commit):

@@ -1,6 +1,7 @@
 """One client on a machine of its own, which trusts neither the network nor the server."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import torch
 
@@ -14,6 +15,7 @@ from covey.federation.orders import Declined, Done, Order
 from covey.models.building import build, with_defaults
 from covey.models.flops import flops_a_sample
 from covey.models.state import Tensors
+from covey.statistics.holdings import Problem
 from covey.statistics.scores import Tally
 from covey.strategies import Strategy
 from covey.updates import wire
@@ -26,18 +28,21 @@ _WORTH_THREADS = 5e7  # operations in a step; below this, threads cost more than
 class Device:
     """Answers orders through a host of one, and keeps its state in a journal."""
 
-    def __init__(
-        self, host: Host, strategy: Strategy, journal: Journal, floor: Floor | None
-    ) -> None:
+    def __init__(self, host: Host, strategy: Strategy, journal: Path, floor: Floor | None) -> None:
         (self.name,) = host.clients
         self._outbox: list[Update] = []
         self._host = replace(host, outbox=self._outbox.append)
         self._experiment, self._strategy = host.experiment, strategy
-        self._journal, self._floor = journal, floor
+        self._journal, self._floor = Journal(journal), floor
+        described = host.handle(messages.Describe(), [self.name])
+        assert isinstance(described, messages.Holdings)
+        self.holding = described.by_client[self.name]
         self.setup: Setup | None = None
 
     def answer(self, order: Order, task: Measure | Setup | Train | Evaluate) -> bytes:
         """The bytes to send back."""
+        if isinstance(task, Setup | Measure):
+            self._check(task.problem)
         if isinstance(task, Setup):
             self._set_up(task)
             return wire.encode(Done())
@@ -67,6 +72,16 @@ class Device:
             assert isinstance(reply, Statistics)
             found[split] = reply.tallies()[self.name]
         return dict(sorted(found.items(), reverse=True))
+
+    def _check(self, problem: Problem) -> None:
+        """Go by what was said on joining, so that a refusal tells nothing more of the data."""
+        held, signal = self.holding, self._experiment.signal
+        if (
+            (problem.inputs, problem.target) != (held.inputs, held.target)
+            or not set(held.labels) <= set(problem.classes or ())
+            or (problem.projection and not (signal and signal.lda))
+        ):
+            raise CoveyError("The server's task does not fit the experiment, or this site's data.")
 
     def _objection(self, task: Measure | Train | Evaluate) -> str | None:
         private = self._experiment.privacy

@@ -32,9 +32,8 @@ class Journal:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        folder.mkdir(exist_ok=True)
         names = (
-            re.fullmatch(r"round-(\d+)-(\d+)\.safetensors", it.name) for it in folder.iterdir()
+            re.fullmatch(r"round-(\d+)-(\d+)\.safetensors", it.name) for it in folder.glob("*")
         )
         self._entries: dict[Moment, Entry | None] = {
             (int(m[1]), int(m[2])): None for m in names if m
@@ -59,6 +58,7 @@ class Journal:
     def put(self, moment: Moment, entry: Entry, private: bool) -> None:
         """Add an entry. If it matters, it is on disk before its answer leaves."""
         if entry.state or private or self._path(moment).exists():
+            self._folder.mkdir(exist_ok=True)
             write_atomically(self._path(moment), wire.encode(entry), private=True)
         self._entries[moment] = entry
 

@@ -15,6 +15,15 @@ class Floor:
     epsilon: float
     delta: float
 
+    @staticmethod
+    def of(epsilon: float | None, delta: float | None) -> "Floor | None":
+        """The floor that the owner's options state, if they do."""
+        if epsilon is None and delta is None:
+            return None
+        if epsilon is None or not (epsilon > 0 and (delta is None or delta > 0)):
+            raise CoveyError("A privacy floor needs --max-epsilon, and values above zero.")
+        return Floor(epsilon, delta or 1e-5)
+
     def check(self, experiment: Experiment) -> None:
         """Refuse settings that cannot meet the floor."""
         settings, wanted = experiment.privacy, f"This device insists on ε ≤ {self.epsilon:g}"

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from covey.data.samples import Findings
+from covey.data.splits import SiteData
 from covey.errors import CoveyError, listing, suggestion
+from covey.experiment.data_settings import Data
 from covey.statistics.holdings import natural, refuse_near_twins
 
 _TOKEN = re.compile(r"(\{[^{}]*\}|\*\*/|\*)")
@@ -107,10 +109,10 @@ def matching(
 
 
 def choose(
-    sources: list[Source], only: Mapping[str, list[str]], findings: Findings
+    sources: list[Source], only: Mapping[str, list[str]], findings: Findings, data: Data
 ) -> list[Source]:
     """The files whose fields have the values that `data.only` lists."""
-    check_only(only, {key: {source.fields[key] for source in sources} for key in only})
+    check_only(only, {key: {source.fields[key] for source in sources} for key in only}, data)
     chosen = [it for it in sources if all(it.fields[key] in only[key] for key in only)]
     if sources and not chosen:
         raise CoveyError("data.only: no file has all of these values together.")
@@ -118,9 +120,9 @@ def choose(
     return chosen
 
 
-def check_only(only: Mapping[str, list[str]], seen: Mapping[str, set[str]]) -> None:
-    """Refuse a value of `data.only` that the data lacks."""
-    for key, wanted in only.items():
+def check_only(only: Mapping[str, list[str]], seen: Mapping[str, set[str]], data: Data) -> None:
+    """Refuse a value of `data.only` that the data lacks, unless that is only one site's."""
+    for key, wanted in () if isinstance(data, SiteData) else only.items():
         for value in wanted:
             if value not in seen[key]:
                 advice = suggestion(value, sorted(seen[key], key=natural)) if seen[key] else ""

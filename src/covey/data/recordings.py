@@ -101,10 +101,7 @@ def read_clients(
         check_classes(data.classes or {}, labels)
     wanted = None if by_name else only.pop("label", None)
     check_spelling(sources, list(only))
-    if isinstance(split, splits.SiteSplit):  # one site need not hold every value
-        held = splits.values([source.fields for source in sources])
-        only = {key: [it for it in own if it in held.get(key, ())] for key, own in only.items()}
-    sources = choose(sources, only, findings)
+    sources = choose(sources, only, findings, data)
     findings.fields = splits.values([source.fields for source in sources])
     if sources and split.kind == "holdout":
         sides.check_holdout(sources, split)
@@ -113,7 +110,7 @@ def read_clients(
     entries = _prepare(experiment, sources, intervals, findings, threads)
     if not (by_name or some_classes):
         found = {label for entry in entries for label in np.unique(entry.labels).tolist()}
-        check_only({"label": wanted or []}, {"label": found})
+        check_only({"label": wanted or []}, {"label": found}, data)
         check_classes({} if data.labels else data.classes or {}, found)
     owned = defaultdict(list)
     for entry in (entry.of_labels(wanted) for entry in entries):

@@ -8,7 +8,7 @@ from xxhash import xxh3_64_hexdigest
 
 from covey.data.samples import TEST, TRAIN, VALIDATION, Samples
 from covey.errors import CoveyError, listing, suggestion
-from covey.experiment.data_settings import Split
+from covey.experiment.data_settings import Data, Split
 from covey.randomness import derive
 from covey.statistics.holdings import natural
 
@@ -20,6 +20,10 @@ _SPELLINGS = {
     **dict.fromkeys(("test", "testing"), TEST),
 }
 _PADDING = re.compile(r"^seg[-_ ]|[-_ ]?(set|data|dataset|images|imgs|split|labels)$")
+
+
+class SiteData(Data):
+    """The data settings of one real site, which need not have every value of `only`."""
 
 
 class SiteSplit(Split):

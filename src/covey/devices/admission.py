@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
+from covey.data.sources import source as data_source
 from covey.devices import terms
 from covey.errors import CoveyError, listing
 from covey.experiment.availability_settings import CLOCK
@@ -40,6 +41,8 @@ def for_devices(source: Source, overrides: Mapping[str, Any], kind: str) -> Expe
     for reason, applies in simulated.items():
         if applies:
             raise CoveyError(f"On real devices, {reason}.")
+    if own := data_source(experiment):  # which may choose the model
+        experiment = experiment.model_copy(update={"model": own.resolve(experiment).model})
     if clock := [key for key in CLOCK if getattr(experiment.availability, key) is not None]:
         log.warning("The real links and devices stand in for availability.%s.", listing(clock))
     return experiment.with_("data", path=None).with_("availability", **dict.fromkeys(CLOCK))

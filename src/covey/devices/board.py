@@ -39,7 +39,14 @@ def showing(desk: Desk, folder: RunFolder, on_devices: OnDevices | None) -> Iter
             if news != told.get(device["name"], "is invited"):
                 log.warning("%s %s.", device["name"], news)
             told[device["name"]] = news
-        text = json.dumps({"updated": time(), "devices": devices})
+        stored = devices
+        if desk.terms.settings.get("privacy", {}).get("noise") == "server":  # the draw is a secret
+            blank = {"round": None, "bytes_up": 0, "bytes_down": 0}
+            stored = [
+                it | blank | ({"state": "waiting"} if it["state"] == "training" else {})
+                for it in devices
+            ]
+        text = json.dumps({"updated": time(), "devices": stored})
         write_atomically(folder.path / DEVICES, text, durable=False)
         if on_devices:
             on_devices(devices)

@@ -9,6 +9,7 @@ from functools import partial
 from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
+from covey.api.result import report
 from covey.api.simulation import OnRound, Simulation
 from covey.clients.host import Host
 from covey.clients.runtime import tuned
@@ -90,6 +91,8 @@ class Conductor:
                         why = "Training diverged." if folder.started else "Its owner knows why."
                         desk.finish(wire.encode(Finish({}, "{}", why)), {}, linger=False)
                     raise
+                if ended:  # in case a crash came between the summary and the report
+                    report(folder.path)
                 _hand_out(folder, desk)
 
 

@@ -210,7 +210,9 @@ def _plainly(experiment: Experiment, hello: Hello, floor: Floor | None) -> list[
         )
     return [
         *said,
+        "Other sites learn the names of the classes. One that does not fit is told this site's "
+        "name, shapes and columns.",
         "Every other site receives the joint model, which this site's data has shaped."
         if "train" in sides
-        else "Other sites receive nothing of this site's.",
+        else "Other sites receive none of this site's scores.",
     ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -51,7 +52,7 @@ def join(
     rename: Mapping[str, str] | None = None,
     evaluate_only: bool = False,
     max_epsilon: float | None = None,
-    max_delta: float = 1e-5,
+    max_delta: float | None = None,
     ca: FilePath | None = None,
     dry_run: bool = False,
     accept_changes: bool = False,
@@ -64,7 +65,7 @@ def join(
         state: A folder of this device's own for this run. Give it again after a restart.
         set: Overrides for how this site's files lie, such as `data.pattern`.
         rename: The experiment's name for each of this site's classes that differs.
-        max_epsilon: With `max_delta`, the least privacy to accept.
+        max_epsilon: With `max_delta`, by default 1e-5, the least privacy to accept.
         ca: Trust what this authority signed, in place of the invitation's certificate.
         dry_run: Send no data, and write a page of all that would be sent.
         accept_changes: Agree to an experiment that differs from the one first seen.
@@ -73,13 +74,13 @@ def join(
     invited = Invitation.read(Path(invitation).expanduser())
     home = Home(Path(state).expanduser().absolute(), invited.run, invited.name)
     connection = Connection(invited, Path(ca) if ca else None)
-    floor = None if max_epsilon is None else Floor(max_epsilon, max_delta)
+    floor = Floor.of(max_epsilon, max_delta)
     code = UserCode(model, loss)
     choices = Choices(data, test, code, strategy, set or {}, rename or {}, evaluate_only, floor)
     with home.open(), connection.open():
         offered = home.membership.terms
         if not (offered and home.membership.finished) or accept_changes or dry_run:
-            offered = connection.terms(patient=not dry_run)
+            offered = connection.terms(30 if dry_run else math.inf)
         reviews = dry_run and not home.membership.trained
         member = Member(home, offered, choices, accept_changes or reviews)
         if dry_run:
@@ -94,18 +95,19 @@ def join(
 
 
 def _take_part(connection: Connection, home: Home, member: Member) -> None:
-    device = member.device()
     while not home.membership.finished:
         connection.join(member.greeting())
-        log.warning("Joined as %s.", device.name)
+        log.warning("Joined as %s.", member.device.name)
         try:
             while not home.membership.finished:
                 order, content = connection.task()
                 began = perf_counter()
-                answer = member.answer(device, order, content)
+                answer = member.answer(order, content)
                 last = home.membership.finished  # which the server need not stay to hear
                 with suppress(*(CoveyError, Forgotten) * last):
-                    connection.answer(order, answer, perf_counter() - began, patient=not last)
+                    connection.answer(
+                        order, answer, perf_counter() - began, 0 if last else math.inf
+                    )
         except Forgotten:
             home.hold_to(connection.terms(), accept_changes=False)
         except CoveyError as error:

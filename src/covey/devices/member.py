@@ -14,13 +14,12 @@ from covey.api import notices
 from covey.api.simulation import Simulation
 from covey.clients.device import Device
 from covey.clients.host import Host
-from covey.clients.journal import Journal
 from covey.clients.policy import Floor
 from covey.devices import outcome, terms
 from covey.devices.home import Home
 from covey.devices.site import load_site
 from covey.errors import ClientError, CoveyError
-from covey.federation.messages import Describe, Evaluate, Holdings, Measure, Setup, Train
+from covey.federation.messages import Evaluate, Measure, Setup, Train
 from covey.federation.orders import Done, Finish, Order
 from covey.fleets.network.protocol import Hello, Terms
 from covey.fleets.processes import cores
@@ -55,7 +54,7 @@ class Member:
     """A site that has accepted the terms, and read its data under them."""
 
     def __init__(self, home: Home, offered: Terms, choices: Choices, accept_changes: bool) -> None:
-        self._home, self._floor, name = home, choices.floor, home.membership.name
+        self._home, name = home, home.membership.name
         own, given = dict(choices.set), {"train": choices.data, "test": choices.test}
         if isinstance(choices.data, str | os.PathLike):
             own["data.path"] = os.fspath(given.pop("train"))
@@ -68,17 +67,12 @@ class Member:
         loaded = load_site(settings, given, name, choices.rename, choices.evaluate_only)
         notices.mention_files(loaded.findings)
         self.site = Simulation(loaded, choices.code, None, choices.strategy)
-        experiment, code, self._strategy = self.site.resolve()
+        experiment, code, strategy = self.site.resolve()
         secret = home.secret() if experiment.privacy else None
-        self.host = Host(experiment, code, self._strategy.correction, secret, loaded.clients)
-        described = self.host.handle(Describe(), [name])
-        assert isinstance(described, Holdings)
+        self.host = Host(experiment, code, strategy.correction, secret, loaded.clients)
+        self.device = Device(self.host, strategy, home.path / "journal", choices.floor)
         resolved = terms.resolved(settings, loaded.experiment)
-        self.hello = Hello(offered.digest, described.by_client[name], resolved, loaded.split)
-
-    def device(self) -> Device:
-        """What does the training."""
-        return Device(self.host, self._strategy, Journal(self._home.path / "journal"), self._floor)
+        self.hello = Hello(offered.digest, self.device.holding, resolved, loaded.split)
 
     def greeting(self) -> bytes:
         """The message that joins, once it is logged."""
@@ -86,13 +80,13 @@ class Member:
         self._home.log("hello", content, content_as_sent=plain)
         return content
 
-    def answer(self, device: Device, order: Order, content: bytes) -> bytes:
+    def answer(self, order: Order, content: bytes) -> bytes:
         """The answer to a task, once it is logged."""
         try:
             task: Any = wire.decode(content, Measure, Setup, Train, Evaluate, Finish)
         except (ValueError, LookupError, TypeError, RuntimeError, SafetensorError):
             raise CoveyError("The server sent a malformed task.") from None
-        home = self._home
+        home, device = self._home, self.device
         if isinstance(task, Finish):
             if task.error:
                 raise CoveyError(f"The server ended the run. {task.error[:200]}")

@@ -13,7 +13,7 @@ import numpy as np
 from covey.data.loading import Loaded, load_clients
 from covey.data.patterns import Pattern, find
 from covey.data.samples import ClientData, Findings, Samples, join
-from covey.data.splits import SiteSplit
+from covey.data.splits import SiteData, SiteSplit
 from covey.errors import CoveyError, suggestion
 from covey.experiment.data_settings import Data
 from covey.experiment.schema import Experiment
@@ -28,13 +28,32 @@ def load_site(
     evaluate_only: bool,
 ) -> Loaded:
     """Read the owner's files, or take the samples `given` by split. Several clients become one."""
-    split = SiteSplit.model_construct(experiment.split.model_fields_set, **dict(experiment.split))
-    experiment = experiment.model_copy(update={"split": split})
+    own = {"data": (SiteData, experiment.data), "split": (SiteSplit, experiment.split)}
+    experiment = experiment.model_copy(
+        update={
+            key: kind.model_construct(it.model_fields_set, **dict(it))
+            for key, (kind, it) in own.items()
+        }
+    )
+    if (experiment.data.pattern or experiment.columns) and not experiment.data.wearable:
+        experiment = experiment.fill("data", client=[])
+    if (
+        "client" in (holdout := experiment.split.holdout or {})
+        and experiment.data.path
+        and experiment.data.path.suffix == ".npz"
+    ):
+        stems = [
+            experiment.data.path.stem if it == name else f"not {it}" for it in holdout["client"]
+        ]
+        experiment = experiment.with_(
+            "split", holdout={"client": stems}
+        )  # the file stands for `name`
     given = {side: {name: samples} for side, samples in given.items()}
     with _from_above(experiment.data) as folder:
         threads = experiment.fleet.workers or 1
         loaded = load_clients(experiment.with_("data", path=folder), given, threads, True)
-    loaded = replace(loaded, experiment=loaded.experiment.with_("data", path=experiment.data.path))
+    resolved = loaded.experiment.with_("data", path=experiment.data.path)
+    loaded = replace(loaded, experiment=resolved.with_("split", holdout=holdout or None))
     parts = {side: [own[side] for own in loaded.clients.values() if side in own] for side in SPLITS}
     if evaluate_only:
         parts = {"test": [samples for own in parts.values() for samples in own]}

@@ -1,7 +1,9 @@
 """One experiment on both sides: what the server offers, a device accepts, and the sites resolve."""
 
-from collections.abc import Collection, Iterator, Mapping
-from pathlib import PurePosixPath, PureWindowsPath
+from collections.abc import Collection, Mapping
+from copy import deepcopy
+from functools import reduce
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from pydantic import ValidationError
@@ -9,6 +11,8 @@ from pydantic import ValidationError
 from covey.errors import CoveyError, listing
 from covey.experiment.loading import load
 from covey.experiment.schema import Experiment
+from covey.experiment.section import Section
+from covey.experiment.table_settings import plain_name
 from covey.fleets.network.protocol import Terms
 from covey.models.building import UserCode
 from covey.runs.resuming import dotted
@@ -55,7 +59,7 @@ def offer(experiment: Experiment, from_python: Collection[str]) -> Terms:
     for key in _NEVER_SENT:
         section, _, name = key.rpartition(".")
         (table.get(section, {}) if section else table).pop(name, None)
-    _refuse_outside(table)
+    _refuse_outside(experiment)
     return Terms(table, needs)
 
 
@@ -63,7 +67,6 @@ def accept(terms: Terms, own: Mapping[str, Any], from_python: Collection[str]) -
     """The experiment on a device: the server's terms, with the owner's paths and code."""
     if any(_within(terms.settings, key) for key in _NEVER_SENT):
         raise CoveyError("The server's experiment names code or paths, which only you may choose.")
-    _refuse_outside(terms.settings)
     for key in own:
         if not _under(key, _OWNER_MAY_SET):
             raise CoveyError(
@@ -79,7 +82,15 @@ def accept(terms: Terms, own: Mapping[str, Any], from_python: Collection[str]) -
             )
         if given and key not in terms.needs and not key.startswith("detector"):
             raise CoveyError(f"This experiment uses Covey's own code, so {how} has no effect.")
-    return load(terms.settings, own)
+    table = deepcopy(terms.settings)
+    for key, value in own.items():  # not as overrides, which may drop what all sites share
+        *parents, name = key.split(".")
+        section = reduce(lambda it, part: it.setdefault(part, {}), parents, table)
+        if not isinstance(section, dict):
+            raise CoveyError(f"{key} is not a setting.")
+        section[name] = value
+    _refuse_outside(experiment := load(table), own)
+    return experiment
 
 
 def changes(old: Terms, new: Terms) -> dict[str, str]:
@@ -110,7 +121,7 @@ def check_alike(sites: Mapping[str, Mapping[str, Any]]) -> None:
     """Refuse two sites whose samples would mean different things."""
     (one, first), (other, second) = ((name, dict(dotted({**it}))) for name, it in sites.items())
     for key in {**first, **second}:
-        if _under(key, _MEANING) and first.get(key) != second.get(key):
+        if _under(key, _MEANING) and _plain(key, first.get(key)) != _plain(key, second.get(key)):
             raise CoveyError(
                 f"{key} is {second.get(key)!r} at {other!r}, but {first.get(key)!r} at {one!r}. "
                 f"State {key} in the experiment, or map a site's columns with data.rename."
@@ -120,7 +131,6 @@ def check_alike(sites: Mapping[str, Mapping[str, Any]]) -> None:
 def adopt(experiment: Experiment, settings: Mapping[str, Mapping[str, Any]]) -> Experiment:
     """The server's experiment, with the gaps in its data settings filled from a device's."""
     table = stated(experiment)
-    _refuse_outside(settings)
     for section in settings.keys() & set(_RESOLVED):
         found = {k: v for k, v in settings[section].items() if f"{section}.{k}" not in _NEVER_SENT}
         before = getattr(experiment, section)
@@ -131,15 +141,26 @@ def adopt(experiment: Experiment, settings: Mapping[str, Mapping[str, Any]]) -> 
     if table.get("split", {}).get("kind") in ("none", "given", "holdout"):
         table["split"].pop("test", None)
     try:
-        return Experiment.model_validate(table)
+        adopted = Experiment.model_validate(table)
     except ValidationError:
         raise CoveyError("Its data settings do not fit the experiment.") from None
+    _refuse_outside(adopted)
+    return adopted
 
 
 def stated(experiment: Experiment) -> dict[str, Any]:
     """The settings, less the defaults of a split, which mean something only once stated."""
     table, given = experiment.table(), experiment.split.model_fields_set
     return table | {"split": {k: v for k, v in table.get("split", {}).items() if k in given}}
+
+
+def _plain(key: str, value: Any) -> Any:
+    """Columns are matched as the table reader matches them, whatever their case."""
+    return (
+        [*map(plain_name, map(str, value))]
+        if key == "columns.features" and isinstance(value, list)
+        else value
+    )
 
 
 def _under(key: str, places: Collection[str]) -> bool:
@@ -150,23 +171,14 @@ def _within(table: dict[str, Any], place: str) -> bool:
     return any(_under(key, [place]) for key, _ in dotted(table))
 
 
-def _refuse_outside(table: Mapping[str, Any]) -> None:
-    """No text in the settings may lead out of the folder that the device's owner names."""
-    for key, text in _texts(table, ""):
-        paths = PurePosixPath(text), PureWindowsPath(text)
-        if text.startswith("~") or paths[0].root or paths[1].anchor or ".." in paths[1].parts:
-            raise CoveyError(
-                f"{key} is {text!r}, which leads outside a device's data folder. Name a file "
-                "within it."
-            )
-
-
-def _texts(value: Any, key: str) -> Iterator[tuple[str, str]]:
-    if isinstance(value, Mapping):
-        for name, item in value.items():
-            yield from _texts(item, f"{key}.{name}".lstrip("."))
-    elif isinstance(value, list):
-        for item in value:
-            yield from _texts(item, key)
-    elif isinstance(value, str):
-        yield key, value
+def _refuse_outside(experiment: Experiment, own: Collection[str] = ()) -> None:
+    """No path, but the owner's own, may lead out of the folder that the device's owner names."""
+    sections = ((name, it) for name, it in experiment if isinstance(it, Section))
+    for key, path in ((f"{name}.{key}", it) for name, section in sections for key, it in section):
+        if isinstance(path, Path) and key not in (*own, *_NEVER_SENT):
+            anywhere = PureWindowsPath(path)  # which knows both kinds of slash, and drives
+            if anywhere.anchor or ".." in anywhere.parts or str(path).startswith("~"):
+                raise CoveyError(
+                    f"{key} is {str(path)!r}, which leads outside a device's data folder. Name a "
+                    "file within it."
+                )

@@ -14,7 +14,9 @@ _BLOWN_UP = 1000  # times the starting loss
 class Referee:
     """Sees each round's record, and gives a `verdict` once the run should end."""
 
-    def __init__(self, experiment: Experiment, clients: int) -> None:
+    def __init__(self, experiment: Experiment, clients: int, real: bool = False) -> None:
+        """On `real` devices a loss is only a claim, so one alone cannot end the run."""
+        self._real = real
         self._stop, self._rounds, self._clients = experiment.stop, experiment.rounds, clients
         self._best, self._best_round = -math.inf, 0
         self._stalled = 0
@@ -44,7 +46,7 @@ class Referee:
         everyone = record["clients"] == self._clients
         if stalled and (everyone or self._stalled >= min(_STALLED_ROUNDS, self._rounds)):
             self.end(DIVERGED, f"No client gave a finite update in round {number}.")
-        if loss is None or stalled:
+        if loss is None or stalled or self._real:
             return
         self._start_loss = self._start_loss or max(record["start_loss"], 1.0)
         if number >= self._rounds and loss > _BLOWN_UP * self._start_loss:

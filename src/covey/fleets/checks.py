@@ -15,7 +15,7 @@ from covey.experiment.schema import Experiment
 from covey.federation.messages import Statistics, Train
 from covey.federation.orders import Declined, Done
 from covey.models.state import Tensors, nest, unnest
-from covey.statistics.holdings import MOST_CLASSES, SPLITS, Holding
+from covey.statistics.holdings import MOST_CLASSES, SPLITS, Holding, Problem
 from covey.updates import privacy, wire
 from covey.updates.compression import uplink
 from covey.updates.updates import Update, Updates
@@ -23,6 +23,7 @@ from covey.updates.updates import Update, Updates
 MOST_SAMPLES = 10**9
 MOST_VALUES_A_SAMPLE = 1 << 24
 _SLACK = 16 << 20
+_PLAIN = (torch.float64, torch.float32, torch.int64, torch.int32, torch.int16, torch.uint8)
 
 
 class Unusable(Exception):
@@ -67,13 +68,22 @@ def decode(content: bytes, *kinds: type[Any]) -> Any:
     return answer
 
 
-def statistics(name: str, content: bytes) -> Statistics:
-    """One device's counts and sums."""
-    values = decode(content, Statistics).values
-    plain = (torch.float64, torch.float32, torch.int64, torch.int32, torch.int16, torch.uint8)
-    if not values or any(t.shape[:1] != (1,) or t.dtype not in plain for t in values.values()):
+def statistics(content: bytes, scored: Problem | None) -> Tensors:
+    """One device's counts and sums. If they are scores on a problem, they must have its basics."""
+    values: Tensors = decode(content, Statistics).values
+    basics: dict[str, tuple[int, ...]] = {"samples": (1,), "mean:loss": (1,)} if scored else {}
+    if scored and scored.classes:
+        basics["confusion"] = (1, len(scored.classes), len(scored.classes))
+    elif scored:
+        basics |= dict.fromkeys(("values", "absolute", "squared", "nonzero", "relative"), (1,))
+    if (
+        not values
+        or any(t.shape[:1] != (1,) or t.dtype not in _PLAIN for t in values.values())
+        or any(key not in values or values[key].shape != shape for key, shape in basics.items())
+        or (scored and not values["samples"] > 0)
+    ):
         raise Unusable("its message is malformed")
-    return Statistics([name], values)
+    return values
 
 
 def odd_ones(tensors: Mapping[str, Tensors]) -> list[str]:
@@ -82,8 +92,9 @@ def odd_ones(tensors: Mapping[str, Tensors]) -> list[str]:
         name: tuple(sorted((key, tuple(t.shape), str(t.dtype)) for key, t in own.items()))
         for name, own in sorted(tensors.items())
     }
-    usual = Counter(layouts.values()).most_common(1)
-    return [name for name, layout in layouts.items() if layout != usual[0][0]]
+    votes = Counter(layouts.values())
+    usual = max(votes, key=lambda layout: (votes[layout], len(layout)), default=None)
+    return [name for name, layout in layouts.items() if layout != usual]
 
 
 @dataclass(frozen=True)
@@ -122,9 +133,13 @@ class Expected:
         for part, wanted in zip(found, (floats, counters, losses), strict=True):
             if _layout(found[part]) != _layout(wanted):
                 raise Unusable("its tensors differ from the model's in name, shape or type")
-        mirrors = {k: t for k, t in extra.items() if k in self.parameters and k in self.task.extra}
-        if (extra and not self.extras) or _layout(mirrors).items() - _layout(floats).items():
-            raise Unusable("it has tensors that the strategy did not ask for")
+        if self.extras and not self.experiment.strategy.name:  # the user's own may send anything
+            sound = all(tensor.dtype in (*_PLAIN, torch.bool) for tensor in extra.values())
+        else:
+            mirrored = {k: t for k, t in floats.items() if k in self.parameters and self.extras}
+            sound = _layout(extra) == _layout(mirrored)
+        if not sound:
+            raise Unusable("it lacks the strategy's tensors, or has some that it did not ask for")
         parts = ({k: change[k] for k in floats}, update.counters, extra, update.losses)
         stacked = [{key: tensor[None] for key, tensor in part.items()} for part in parts]
         updates = Updates([name], [samples], *stacked, sent=len(content))  # type: ignore[arg-type,misc]

@@ -82,7 +82,7 @@ class RemoteFleet:
                 holdings = self._courier.holdings()
                 yield Holdings({name: holdings[name] for name in clients})
             case messages.Setup():
-                self._roles = task.roles
+                self._roles, self._problem = task.roles, task.problem
                 self._public = PublicCopy(self._experiment.compression, task.public, task.version)
                 self._courier.set_up(wire.encode(task))
             case messages.Confirm():
@@ -102,9 +102,10 @@ class RemoteFleet:
         content = wire.encode(task)
         parcels = {name: Parcel(self._order(name), content) for name in clients}
         found: dict[str, Tensors] = {}
+        scored = self._problem if isinstance(task, messages.Evaluate) else None
         for name, arrival in self._courier.ask(task, parcels, _MOST_STATISTICS).items():
             try:
-                found[name] = checks.statistics(name, arrival.content or b"").values
+                found[name] = checks.statistics(arrival.content or b"", scored)
             except Unusable:
                 continue
         # If every device's scores are NaN, that is the model's doing, and the loop must see it.

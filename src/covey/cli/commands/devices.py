@@ -111,9 +111,11 @@ def join(
         bool, typer.Option("--evaluate-only", help="Score on all the data, and train on none.")
     ] = False,
     max_epsilon: Annotated[
-        float | None, typer.Option(metavar="E", min=0, help="Refuse less privacy than this.")
+        float | None, typer.Option(metavar="E", help="Refuse less privacy than this.")
     ] = None,
-    max_delta: Annotated[float, typer.Option(metavar="D", help="Goes with --max-epsilon.")] = 1e-5,
+    max_delta: Annotated[
+        float | None, typer.Option(metavar="D", help="Goes with --max-epsilon; 1e-5.")
+    ] = None,
     ca: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Trust this CA, not the invitation's pin.")
     ] = None,

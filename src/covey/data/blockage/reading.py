@@ -21,7 +21,7 @@ from covey.errors import CoveyError, UnreadableError
 from covey.experiment.blockage_settings import Blockage
 from covey.experiment.data_settings import Data
 from covey.experiment.schema import Experiment
-from covey.statistics.holdings import natural
+from covey.statistics.holdings import natural, refuse_near_twins
 
 
 def read_blocks(experiment: Experiment, fields: Sequence[str], findings: Findings) -> list[Block]:
@@ -132,6 +132,7 @@ def _from_within(data: Data) -> tuple[Data, dict[str, str]]:
     check_only(
         {key: only.pop(key) for key in above if key in only},
         {key: {value} for key, value in above.items()},
+        data,
     )
     return data.model_copy(update={"pattern": rest, "only": only}), above
 
@@ -159,6 +160,7 @@ def _groups(
     """Each combination of the fields and the sequence, with its rows."""
     if settings.sequence:
         fields = {**fields, **sources.field_values(table, [settings.sequence], {})}
+        refuse_near_twins(dict.fromkeys(fields[settings.sequence]), settings.sequence)
     groups: dict[tuple[str, ...], list[int]] = {}
     for row, *values in zip(range(len(table)), *fields.values(), strict=True):
         groups.setdefault(tuple(values), []).append(row)

@@ -57,7 +57,9 @@ def read_clients(
     findings.notes.append(catalogue.layout)
     labels = sorted({source.fields[LABEL] for source in catalogue.sources})
     keys = _client_fields(experiment, catalogue.sources)
-    catalogue = replace(catalogue, sources=choose(catalogue.sources, data.only or {}, findings))
+    catalogue = replace(
+        catalogue, sources=choose(catalogue.sources, data.only or {}, findings, data)
+    )
     images = store.decode_all(catalogue, settings, data.cache, threads)
     findings.skipped |= images.faults
     if not (sources := images.sources):

@@ -57,7 +57,7 @@ def parts(
                 for key in named:
                     kept[key] |= set(values[key])
                 yield Part(table.select(chosen), values)
-    patterns.check_only(only, seen)
+    patterns.check_only(only, seen, data)
     if named and not kept[named[0]]:
         raise CoveyError("data.only: no row has all of these values together.")
     findings.fields = {key: sorted(kept[key], key=natural) for key in named}
@@ -101,4 +101,4 @@ def _sources(data: Data, findings: Findings) -> list[Source]:
         reasons = (f"{name} ({why})" for name, why in (findings.skipped | findings.ignored).items())
         raise CoveyError(f"data.path: {path} holds no usable table: {listing(reasons, 3)}.")
     only = {key: it for key, it in (data.only or {}).items() if key in sources[0].fields}
-    return patterns.choose(sources, only, findings)
+    return patterns.choose(sources, only, findings, data)

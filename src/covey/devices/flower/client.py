@@ -62,10 +62,10 @@ def _reply(app: Path, asked: Any, node: dict[str, Any]) -> dict[str, Any]:
 
 def _answer(home: Home, member: Member, asked: Any) -> bytes:
     order, kept = TypeAdapter(Order).validate_json(asked["order"]), home.path / "setup.safetensors"
-    device, sets_up = member.device(), wire.kind_of(asked["task"]) == Setup.__name__
+    device, sets_up = member.device, wire.kind_of(asked["task"]) == Setup.__name__
     if kept.exists() and not sets_up:
         device.answer(order, wire.decode(kept.read_bytes(), Setup))
-    answer = member.answer(device, order, asked["task"])
+    answer = member.answer(order, asked["task"])
     if sets_up or (device.setup and member.host.experiment.compression.active):
         write_atomically(kept, wire.encode(device.setup_now()), private=True)
     if wire.kind_of(asked["task"]) == Finish.__name__:
@@ -79,11 +79,10 @@ def _choices(app: Path, node: dict[str, Any]) -> Choices:
     own = {key: it for key, it in dotted(load(app / EXPERIMENT).table()) if key in CODE}
     own |= {key: value for key, value in node.items() if "." in key}
     pairs = (pair.partition(":") for pair in str(node.get("rename", "")).split(",") if pair)
-    floor = "max-epsilon" in node and Floor(node["max-epsilon"], node.get("max-delta", 1e-5))
     return Choices(
         node["data"],
         set=own,
         rename={old: new for old, _, new in pairs},
         evaluate_only=bool(node.get("evaluate-only")),
-        floor=floor or None,
+        floor=Floor.of(node.get("max-epsilon"), node.get("max-delta")),
     )

@@ -1,6 +1,7 @@
 """A device's end: it only dials out, and tries again until the server answers."""
 
 import logging
+import math
 import random
 import ssl
 import threading
@@ -44,9 +45,9 @@ class Connection:
         )
         self._spoke = time.monotonic()
 
-    def terms(self, patient: bool = True) -> Terms:
-        """The experiment on offer."""
-        content = self._send("GET", "terms", patient=patient, most=protocol.MOST_HELLO)[1]
+    def terms(self, patience: float = math.inf) -> Terms:
+        """The experiment on offer. `patience` is the seconds for which to keep trying."""
+        content = self._send("GET", "terms", patience=patience, most=protocol.MOST_HELLO)[1]
         return self._parsed(_TERMS, content)
 
     def join(self, hello: bytes) -> None:
@@ -61,10 +62,12 @@ class Connection:
             if protocol.ORDER in headers:
                 return self._parsed(_ORDER, headers[protocol.ORDER]), content
 
-    def answer(self, order: Order, content: bytes, seconds: float, patient: bool = True) -> None:
+    def answer(
+        self, order: Order, content: bytes, seconds: float, patience: float = math.inf
+    ) -> None:
         """Send an answer. The server counts it once, however often it has to be sent."""
         headers = {protocol.TICKET: order.ticket, protocol.SECONDS: f"{seconds:.4f}"}
-        self._send("POST", "answer", content, headers, patient)
+        self._send("POST", "answer", content, headers, patience)
 
     def leave(self, reason: str) -> None:
         """Say why the device gives up, if the server can be told."""
@@ -97,10 +100,10 @@ class Connection:
         path: str,
         content: bytes | None = None,
         headers: dict[str, str] | None = None,
-        patient: bool = True,
+        patience: float = math.inf,
         most: int = 1 << 16,
     ) -> tuple[httpx.Headers, bytes]:
-        pause, lost = 0.1, False
+        pause, lost, until = 0.1, False, time.monotonic() + patience
         while True:
             self._spoke = time.monotonic()
             try:
@@ -112,7 +115,7 @@ class Connection:
             except httpx.TransportError as error:
                 self._check_certificate(error)
                 why = str(error) or type(error).__name__
-            if not patient:
+            if time.monotonic() >= until:
                 raise CoveyError(f"Cannot reach the server at {self._url}: {why}.")
             if not lost:
                 log.warning("Cannot reach the server at %s (%s). Trying again.", self._url, why)
@@ -120,7 +123,10 @@ class Connection:
             pause, lost = min(2 * pause, _LONGEST_PAUSE), True
         if lost:
             log.warning("Reached the server.")
-        _check_status(reply.status_code, body, self._url)
+        if reply.status_code == 413 and protocol.TICKET in reply.headers:
+            log.warning("The server rejected an answer as too long.")
+        else:
+            _check_status(reply.status_code, body, self._url)
         return reply.headers, body
 
     def _check_certificate(self, error: BaseException) -> None:
@@ -155,12 +161,14 @@ def _check_status(status: int, body: bytes, url: str) -> None:
     if status == protocol.FORGOTTEN:
         raise Forgotten
     if status == 413:
-        log.warning("The server, or a proxy before it, refused an answer as too long.")
-    elif status in (401, protocol.REFUSED):
+        raise CoveyError(
+            "A proxy refuses the updates as too long. Raise its limit, or use [compression]."
+        )
+    if status in (401, protocol.REFUSED):
         with suppress(ValueError):
             detail = TypeAdapter(dict[str, str]).validate_json(body).get("detail", "")
             raise CoveyError(f"The server refused this device. {detail}")
-    if status >= 300 and status != 413:
+    if status >= 300:
         raise CoveyError(
             f"{url} answers {status}. Is it the address of this release's covey serve?"
         )

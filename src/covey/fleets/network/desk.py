@@ -1,5 +1,6 @@
 """Where the round loop's thread leaves tasks, and the devices' requests leave answers."""
 
+import math
 import secrets
 from collections.abc import Callable, Mapping
 from threading import Condition
@@ -50,6 +51,8 @@ class Desk:
         self._finish: tuple[bytes, Mapping[str, Moment]] | None = None
         self._start = secrets.token_hex(8)
         self._failure: Exception | None = None
+        # A slow device has longer for the final scores and the final model, though not for ever.
+        self._last_deadline = patience.deadline and max(_LINGER, 3 * patience.deadline)
 
     # The round loop's side
 
@@ -99,12 +102,12 @@ class Desk:
         trains = isinstance(task, Train) and not task.offline
         least = min(quorum or 1, len(parcels)) if trains else 0 if isinstance(task, Train) else 1
         if isinstance(task, Evaluate):
-            least, deadline = 0, None if task.split == "test" else deadline
+            least, deadline = 0, self._last_deadline if task.split == "test" else deadline
         with self._changed:
             self.most, seats = most, [self._seats[name] for name in parcels]
             for seat in seats:
                 seat.parcel, seat.handed, seat.arrival = parcels[seat.name], None, None
-                seat.work = "training" if isinstance(task, Train) else "scoring"
+                seat.asked = "training" if isinstance(task, Train) else "scoring"
                 seat.wake()
             awaited = seats
             while awaited := [seat for seat in awaited if seat.invited and not seat.arrival]:
@@ -129,10 +132,11 @@ class Desk:
         with self._changed:
             self._finish, until = (content, kept), monotonic() + _LINGER * linger
             self._wake_all()
+            at_most = until + (self._last_deadline or math.inf)
             while left := [
                 it for it in self._seats.values() if it.invited and it.hello and not it.done
             ]:
-                if monotonic() > until and not any(seat.there for seat in left):
+                if monotonic() > (at_most if any(seat.there for seat in left) else until):
                     break
                 self._wait()
             return [seat.name for seat in left]
@@ -155,6 +159,9 @@ class Desk:
     def join(self, seat: Seat, hello: Hello) -> str:
         """Let a process speak for a device, in place of any before it, and name its session."""
         with self._changed:
+            for gone in () if self._members else self._seats.values():
+                if not gone.there:  # before the start, what it said no longer binds the others
+                    gone.hello = gone.session = None
             others = {it.name: it.hello for it in self._seats.values() if it.hello and it.invited}
             others.pop(seat.name, None)
             try:
@@ -182,13 +189,14 @@ class Desk:
         with self._changed:
             if session == seat.session:
                 seat.seen = time()
-            elif session.startswith(self._start):
+            elif seat.session and session.startswith(self._start):
                 raise CoveyError("Another process has joined with this invitation.")
             return session == seat.session
 
     def next(self, seat: Seat) -> tuple[Order, bytes] | None:
         """The device's task, for as long as it has not answered it."""
         with self._changed:
+            seat.work = "waiting"
             if self._setup and not seat.ready:
                 return Order(_SETUP), self._setup
             if self._finish:
@@ -196,7 +204,7 @@ class Desk:
                 return Order(_FINISH, counted=moment, kept=moment), self._finish[0]
             if not seat.parcel or seat.arrival:
                 return None
-            parcel = seat.parcel
+            parcel, seat.work = seat.parcel, seat.asked
             content = parcel.fresh if parcel.fresh and not seat.trained else parcel.content
             seat.handed, seat.bytes_down = (
                 (monotonic(), len(content)),
@@ -207,6 +215,7 @@ class Desk:
     def take(self, seat: Seat, ticket: str, content: bytes | None, seconds: float) -> None:
         """Keep the first answer to the open task. Any other is a repeat, or too late."""
         with self._changed:
+            seat.work = "waiting"
             seat.ready |= ticket == _SETUP and bool(self._setup)
             seat.done |= ticket == _FINISH and bool(self._finish)
             seat.bytes_up += len(content or b"")

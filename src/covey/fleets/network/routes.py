@@ -82,7 +82,7 @@ def application(desk: Desk) -> FastAPI:
         except ValueError:
             seconds = 0.0
         desk.take(joined(request), headers.get(protocol.TICKET, ""), content, seconds)
-        return Response(status_code=413 if content is None else 204)
+        return Response(status_code=413 if content is None else 204, headers={protocol.TICKET: ""})
 
     @app.post(f"{root}/heartbeat")
     async def heartbeat(request: Request) -> Response:

@@ -18,6 +18,8 @@ class Seat:
         ready: Whether that process has been set up.
         trained: Whether it has trained since, and so holds a compressed download.
         fault: Why the device was refused, or gave up.
+        work: What the device is doing, which may be a task that is long past.
+        asked: What its parcel would have it do.
         wake: Ends the device's wait for a task.
     """
 
@@ -31,6 +33,7 @@ class Seat:
     fault: str | None = None
     seen: float | None = None
     work: str = "waiting"
+    asked: str = "waiting"
     parcel: Parcel | None = None
     handed: tuple[float, int] | None = None
     """When the parcel last left, and its bytes."""
@@ -49,7 +52,7 @@ class Seat:
             return "refused" if self.fault else "invited"
         if self.seen is None or time() - self.seen > SILENCE:
             return "offline"
-        return self.work if self.handed and not self.arrival else "waiting"
+        return self.work
 
     @property
     def there(self) -> bool:
