@@ -30,9 +30,6 @@ def for_devices(source: Source, overrides: Mapping[str, Any], kind: str) -> Expe
         "baselines.run pools the data. Remove it: each site gets its own comparison": (
             experiment.baselines.run
         ),
-        "personalisation.compare pools the data. Remove it: each site gets its own comparison": (
-            bool(experiment.personalisation and experiment.personalisation.compare)
-        ),
         "[attack] is simulated. Remove it": experiment.attack is not None,
         f"fleet.kind {experiment.fleet.kind!r} is another fleet. Remove it": (
             experiment.fleet.kind not in ("local", kind)
@@ -41,6 +38,8 @@ def for_devices(source: Source, overrides: Mapping[str, Any], kind: str) -> Expe
     for reason, applies in simulated.items():
         if applies:
             raise CoveyError(f"On real devices, {reason}.")
+    if experiment.personalisation:
+        experiment = experiment.with_("personalisation", compare=False)
     if own := data_source(experiment):  # which may choose the model
         experiment = experiment.model_copy(update={"model": own.resolve(experiment).model})
     if clock := [key for key in CLOCK if getattr(experiment.availability, key) is not None]:

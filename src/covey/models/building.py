@@ -64,7 +64,8 @@ def with_defaults(experiment: Experiment, problem: Problem, code: UserCode) -> E
         signal = experiment.signal
         if signal and signal.only_motion and not experiment.model.name:
             experiment = experiment.with_("model", hidden=[100])  # deeper ones learn the room
-        usual = "conv1d" if signal and signal.keeps_time else "dense"
+        over_time = "inertial" if experiment.data.wearable else "conv1d"
+        usual = over_time if signal and signal.keeps_time else "dense"
         name = experiment.model.name or ("conv2d" if experiment.data.format == "images" else usual)
         if name == "pretrained" and experiment.data.format != "images":
             raise CoveyError("model.name 'pretrained' needs data.format = 'images'.")

@@ -62,7 +62,7 @@ def replay(
 
         intervals = read_intervals(labels, data, sources)
     tallies = defaultdict[str, Alarms](Alarms)
-    for source in choose(sources, only, Findings()):
+    for source in choose(sources, only, Findings(), data):
         parts = open_source(source.path, follow=False, from_end=False, baud=None)
         events = list(Watcher(predictor, rules, clock=lambda: 0.0).follow(parts, source.name))
         assert events[-1].event == END
