@@ -64,9 +64,9 @@ def main() -> None:
     out = parser.parse_args().out
 
     def read(*parts: str) -> Summary:
-        if summary := RunFolder(folder := out.joinpath(*parts)).summary():
-            return summary
-        parser.error(f"{folder} holds no finished run.")
+        if not (summary := RunFolder(folder := out.joinpath(*parts)).summary()):
+            parser.error(f"{folder} holds no finished run.")
+        return summary
 
     whole = read("protocol")
     print(f"S-LSTM, {whole['rounds']} rounds: accuracy {accuracy(whole)}, rates {rates(whole)}\n")

@@ -3,6 +3,7 @@
 from copy import deepcopy
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 import reference
@@ -189,12 +190,13 @@ def test_refusals(model, shape, message):
 
 
 @pytest.mark.parametrize("name", SPIKING)
-def test_onnx_gives_the_same_outputs_for_any_batch(name):
-    model, x = built_in(name, hidden=[8, 8, 8]).eval(), torch.randn(7, *SHAPE)
-    batch = ({0: torch.export.Dim.DYNAMIC},)
-    graph = torch.onnx.export(model, (x[:2],), dynamic_shapes=batch, verbose=False).model_proto
-    assert "Scan" in {node.op_type for node in graph.graph.node}
-    session = onnxruntime.InferenceSession(graph.SerializeToString())
+def test_a_bundle_gives_the_same_outputs_for_any_batch(name):
+    model = built_in(name, hidden=[8, 8, 8]).eval()
+    result = run({"rounds": 1}, data=blobs(shape=SHAPE), model=model)
+    model.load_state_dict(weights(result))
+    covey.export(result, out="bundle")
+    assert "Scan" in {node.op_type for node in onnx.load("bundle/model.onnx").graph.node}
+    session, x = onnxruntime.InferenceSession("bundle/model.onnx"), torch.randn(7, *SHAPE)
     assert model(x).std(0).min() > 1e-3
     for part in (x, x[:1]):
         (found,) = session.run(None, {session.get_inputs()[0].name: part.numpy()})

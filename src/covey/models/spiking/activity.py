@@ -14,7 +14,8 @@ from covey.models.spiking.lif import LIF
 from covey.statistics.scores import Tally
 from covey.statistics.spikes import OPERATIONS, layer_key
 
-_WEIGHTED = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.RNNBase, nn.RNNCellBase)
+_CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d)
+_WEIGHTED = (nn.Linear, *_CONVOLUTIONS, nn.RNNBase, nn.RNNCellBase)
 
 
 @contextmanager
@@ -57,10 +58,10 @@ def _count_operations(counts: np.ndarray, layer: Any, args: Any, named: Any, out
     # Going by values follows spikes through whatever reshapes or pools them on the way.
     if not of_input or ones != int(x.count_nonzero()):
         counts += 0, dense, dense
-    elif hasattr(layer, "_conv_forward"):  # stride and edges decide how far each spike reaches
+    elif type(layer) in _CONVOLUTIONS:  # stride and edges decide how far each spike reaches
         reached = layer._conv_forward(x, torch.ones_like(layer.weight), None)
         counts += int(reached.round().sum(dtype=torch.int64)), 0, dense
-    else:
+    else:  # in proportion, which is inexact only for a subclass of a convolution
         counts += ones * of_input // x.numel(), dense - of_input, dense
 
 

@@ -4,10 +4,17 @@ Arrays are `[sequences, time, neurons]`, so the innermost loops vectorise. Memor
 speed, so the backward pass works the potentials out again, in place of reading stored ones.
 """
 
+from collections.abc import Callable
+from typing import cast
+
 import numba
 import numpy as np
 
-_compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
+Kernel = Callable[..., None]
+
+_compiled = cast(
+    Callable[[Kernel], Kernel], numba.njit(cache=True, nogil=True, error_model="numpy")
+)
 
 
 @_compiled

@@ -89,7 +89,7 @@ def _kernel_takes(x: torch.Tensor) -> bool:
         x.is_cpu
         and x.dtype in (torch.float32, torch.float64)
         and not torch.compiler.is_compiling()
-        and not torch.jit.is_tracing()
+        and not torch.jit.is_tracing()  # type: ignore[attr-defined]
         and not torch._C._are_functorch_transforms_active()
     )
 
