@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from cameras import write_frames, write_yolo
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from support import blobs, run, write_npz
@@ -165,6 +166,22 @@ def test_a_bundle_runs_a_reader_only_when_told_to():
     with pytest.raises(CoveyError, match="Name the function with --reader"):
         covey.predict(bundle, "data/a")
     same(result, bundle, "data/a", reader="mine.py:read")
+
+
+def test_a_bundle_of_frames_carries_its_detector():
+    write_frames("sites/north", 40, 0)
+    detector = {"onnx": write_yolo("yolo.onnx", "yolov8", [*"ab", "car", "d"]), "objects": "car"}
+    data = {"format": "frames", "path": "sites", "pattern": "{site}/*.csv", "client": "site"}
+    settings = {"data": data, "blockage": {"window": 4, "horizon": 2}, "split": {"kind": "none"}}
+    result = run(
+        settings | {"detector": detector | {"confidence": 0.2}, "model": {"name": "dense"}}
+    )
+    expected = [it.confidence for it in covey.predict(result, "sites/north/images")]
+    covey.export(result, "bundle").path.rename("moved")
+    Path("yolo.onnx").unlink()
+    assert "yolo" not in Path("moved/bundle.json").read_text() and len(set(expected)) > 1
+    found = [it.confidence for it in covey.predict("moved", "sites/north/images")]
+    assert found == pytest.approx(expected, abs=1e-5)
 
 
 def listed():

@@ -344,10 +344,11 @@ def test_amplitudes_without_a_header_or_times_are_watched():
     assert [it.confidence for it in events if it.event == "window"] == pytest.approx(expected)
 
 
-def test_a_sensors_garbled_lines_are_left_out_and_other_columns_refused(worn):
+def test_a_sensors_garbled_lines_are_left_out_and_other_columns_refused(worn, caplog):
     lines = wearable(400, 1, 1).split(b"\n")
     lines[150], lines[300] = lines[150][:15] + b"\xff?", lines[1]
     assert names(covey.watch(worn, [b"\n".join(lines)])) == ["signal", "shake", "end"]
+    assert caplog.text.count("left out") == 1
     with pytest.raises(CoveyError, match="'y'"):
         list(covey.watch(worn, [wearable(50, 1, 1).replace(b";y;", b";z;")]))
     with pytest.raises(CoveyError, match="Intel 5300"):

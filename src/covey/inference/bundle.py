@@ -101,7 +101,10 @@ def open_bundle(folder: Path) -> tuple[Experiment, Fitted, Onnx]:
     try:
         experiment = Experiment.model_validate(manifest.settings)
     except ValueError:
-        raise _damaged(folder / MANIFEST) from None
+        raise CoveyError(
+            f"{folder} has settings that this Covey cannot read. Install the version that "
+            "exported it."
+        ) from None
     if experiment.data.reader:
         experiment = experiment.with_("data", reader=OWNERS_READER)
     if (detector := experiment.detector) and detector.onnx:

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from typing import Protocol
 
-import numpy as np
-
 from covey.data.readers import READERS
 from covey.data.readers.formats import mistaken
 from covey.data.readers.framing import FRAMERS
@@ -12,9 +10,7 @@ from covey.data.readers.tuning import Tuning
 from covey.errors import CoveyError, UnreadableError
 from covey.experiment.data_settings import Data
 from covey.experiment.schema import Experiment
-
-Part = tuple[np.ndarray, np.ndarray]
-"""Seconds since the stream's first reading, in the order of arrival, and the readings."""
+from covey.inference.live.timeline import Part
 
 _TO_CHOOSE = 64  # records from which the commonest transmitter and set-up are taken
 _TO_REFUSE = 1 << 18  # bytes without a record

@@ -1,6 +1,7 @@
 """Decode a stream of text with a row for each reading: a wearable's, or amplitudes."""
 
 import codecs
+import logging
 import re
 from collections.abc import Iterator
 
@@ -14,8 +15,9 @@ from covey.errors import CoveyError, UnreadableError
 from covey.experiment.schema import Experiment
 from covey.experiment.signal_settings import Signal
 from covey.inference.live.columns import Columns
+from covey.inference.live.timeline import Part
 
-Part = tuple[np.ndarray, np.ndarray]
+log = logging.getLogger("covey")
 
 _HEADER_WITHIN = 100  # lines
 _MOST_FAULTS = 64  # failed readings of one part, after which the rest of it is given up
@@ -32,6 +34,7 @@ class Tables:
         self._fuser = _Fuser(experiment.signal) if experiment.data.wearable else None
         self._origin: float | None = None
         self._rows = self._faults = 0
+        self._warned = False
         self.trouble: str | None = None
         self.restart(b"")
 
@@ -94,6 +97,9 @@ class Tables:
             self.trouble, self._faults = str(error).removesuffix("."), self._faults + 1
             if len(lines) == 1 or self._faults > _MOST_FAULTS:
                 self._rows += len(lines)
+                if not self._warned:
+                    log.warning("Lines that cannot be read are left out. The first: %s", error)
+                self._warned = True
                 return
             yield from self._parsed(lines[: len(lines) // 2])
             yield from self._parsed(lines[len(lines) // 2 :])

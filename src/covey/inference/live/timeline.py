@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+Part = tuple[np.ndarray, np.ndarray]
+"""Seconds since the stream's first reading, in the order of arrival, and the readings."""
+
 _STEADY = 24  # readings on a new clock before it is believed; stale packets come in shorter runs
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from covey.errors import CoveyError, UnreadableError, suggestion
-from covey.inference.live.decoding import Part, decoder_for
+from covey.inference.live.decoding import decoder_for
 from covey.inference.live.events import END, NO_SIGNAL, SIGNAL, WINDOW, Event
 from covey.inference.live.sources import Break
-from covey.inference.live.timeline import Readings, Timeline
+from covey.inference.live.timeline import Part, Readings, Timeline
 from covey.inference.live.votes import Detection, Votes
 from covey.inference.live.windows import Windower
 from covey.inference.predictor import Predictor
