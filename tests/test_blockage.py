@@ -109,6 +109,8 @@ def test_no_window_or_horizon_spans_a_gap_or_two_sequences():
     assert sorted(frames_of(found.clients["all"]["train"])) == [[0, 1], [3, 4], [4, 5], [7, 8]]
     with pytest.raises(covey.CoveyError, match=r"blockage\.sequence"):
         loaded(header, rows, window=2, horizon=1, time="t")
+    with pytest.raises(covey.CoveyError, match="both 'a' and 'A'"):
+        loaded(*numbered(4, drive="aaAa"), window=1, horizon=1, sequence="drive")
     # With no times, the rows of another sequence are the gap.
     found = loaded(*numbered(9, drive="aaabbbaaa"), window=2, horizon=1, sequence="drive")
     assert sorted(frames_of(found.clients["all"]["train"])) == [[0, 1], [3, 4], [6, 7]]

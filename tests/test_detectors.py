@@ -83,15 +83,23 @@ def test_ssdlite_gives_shares_of_the_frame(monkeypatch):
     except covey.CoveyError as error:
         pytest.skip(str(error))
     make = ssdlite.detection.ssdlite320_mobilenet_v3_large
-    torch.manual_seed(0)
-    network = make(weights=None, weights_backbone=None, score_thresh=0.001).eval()
+    network = make(weights=None, weights_backbone=None, score_thresh=0.5).eval()
+    network.head.classification_head.module_list[-1][-1].bias.data[3::91] = 20  # COCO's car
     monkeypatch.setattr(ssdlite.detection, make.__name__, lambda **_: network)
     image = picture([CAR])
-    found = loading.load(Detector(confidence=0.001, objects=["car", "bus"]))(image)
-    [own] = network([torch.tensor(np.array(image)).permute(2, 0, 1) / 255])
-    wanted = own["boxes"][(own["labels"] == 3) | (own["labels"] == 6)].detach().numpy()
-    assert len(wanted)
-    np.testing.assert_allclose(found, wanted / [128, 64, 128, 64], atol=1e-6)
+    with torch.no_grad():
+        [own] = network([torch.tensor(np.array(image)).permute(2, 0, 1) / 255])
+    found = loading.load(Detector())(image)
+    assert len(found)
+    np.testing.assert_allclose(found, own["boxes"].numpy() / [128, 64, 128, 64], atol=1e-6)
+    assert not len(loading.load(Detector(objects="bus"))(image))
+
+    def offline(**_):
+        raise OSError("no network")
+
+    monkeypatch.setattr(ssdlite.detection, make.__name__, offline)
+    with pytest.raises(covey.CoveyError, match=r"Copy .*\.pth into"):
+        loading.load(Detector())
 
 
 def test_detections_are_cached_by_content_and_by_detector(monkeypatch):
