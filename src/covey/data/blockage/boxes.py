@@ -58,7 +58,7 @@ def read_boxes(table: Table, names: list[str], settings: Blockage) -> np.ndarray
 def _lists(table: Table, names: list[str]) -> tuple[np.ndarray, list[np.ndarray]]:
     """Each cell's place among the different lists, as `[rows, columns]`, and those lists."""
     places: dict[str, int] = {}
-    lists, columns = [], []
+    lists, columns = list[np.ndarray](), []
     for name in names:
         codes, texts = table.distinct(name)
         for code, text in enumerate(texts):
