@@ -66,6 +66,12 @@ def test_fft_gives_each_waves_amplitude_at_its_frequency():
         ("gyroX,gyroY,gyroZ,accX,accY,accZ", [[4, 1]]),
         ("x_acc,y_acc,z_acc,userAccel.x,userAccel.y,userAccel.z", [[1, 4]]),
         ("acc x-axis,acc y-axis,acc z-axis,mag x,mag y,mag z", [[1, 4]]),
+        (
+            ",".join(
+                f"{at}_{it}_{k}" for it in ("acc", "gyr") for at in ("arm", "hip") for k in "xyz"
+            ),
+            [[1, 7], [4, 10]],
+        ),
     ],
 )
 def test_accelerometers_are_known_by_name(names, triads):

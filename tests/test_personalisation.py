@@ -12,6 +12,8 @@ from torch import nn
 from covey import CoveyError
 from covey.inference.predictor import Predictor
 from covey.runs.checkpoints import Checkpoints
+from covey.runs.folder import RunFolder
+from covey.runs.personal import holder
 
 
 def people(size, seed):
@@ -105,6 +107,8 @@ def test_a_client_that_only_tests_is_left_out_of_every_pooled_score():
     found = result.summary["personalisation"]
     assert (list(found["per_client"]), found["count"]) == (["ann", "bo"], 80)
     assert found["pooled"]["global"] > 0.9 > result.metrics["accuracy"]
+    with pytest.raises(CoveyError, match="no fine-tuned model here: it has no training data"):
+        holder(RunFolder(result.path), "<cy>")
     with pytest.raises(CoveyError, match="'<cy>', which has no training data"):
         personalise({"method": "head"}, data=data)
 
@@ -122,6 +126,32 @@ def test_more_rounds_give_the_personal_models_of_an_unbroken_run():
     assert log.read_text() == written
 
 
+def test_a_personal_model_that_is_stale_or_diverged_is_not_given():
+    def interrupt(progress):
+        raise KeyboardInterrupt
+
+    settings = {"rounds": 1, "compare": False}
+    folder = RunFolder(personalise(settings, {"rounds": 1}, out="a").path)
+    assert holder(folder, "ann").path == folder.path / "personal"
+    with pytest.raises(KeyboardInterrupt):
+        personalise(settings, out="a", resume=True, on_round=interrupt)
+    with pytest.raises(CoveyError, match="the run has not ended"):
+        holder(folder, "ann")
+    personalise(settings | {"lr": 1e30}, out="a", resume=True)
+    with pytest.raises(CoveyError, match="training diverged"):
+        holder(folder, "ann")
+
+
+def test_validation_data_may_lie_only_with_a_client_that_does_not_train():
+    settings = {"stop": {"patience": 3}, "evaluation": {"positive": 1, "threshold": "f-beta"}}
+    result = personalise({"rounds": 1}, settings, validation=people(40, 2)["ann"])
+    x, y = people(40, 1)["bo"]
+    right = (Predictor(result.path, small, "bo").values(x) == y).mean()
+    found = result.summary["personalisation"]["per_client"]["bo"]
+    assert found["personalised"] == pytest.approx(right)
+    assert found["local"] > 0.5
+
+
 def test_under_privacy_no_model_without_noise_is_kept():
     privacy = {"noise_multiplier": 0.1, "classes": [0, 1]}
     result = personalise({"rounds": 1}, {"privacy": privacy})
@@ -129,6 +159,8 @@ def test_under_privacy_no_model_without_noise_is_kept():
     summary = json.loads((result.path / "summary.json").read_text())
     assert list(summary["personalisation"]["pooled"]) == ["personalised", "global"]
     assert "were not kept" in summary["notices"][-1]
+    with pytest.raises(CoveyError, match="privacy does not keep it"):
+        holder(RunFolder(result.path), "ann")
     with pytest.raises(CoveyError, match="without noise"):
         personalise({"method": "head"}, {"privacy": privacy})
 

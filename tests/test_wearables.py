@@ -91,6 +91,25 @@ def test_last_is_each_clients_own_latest_and_a_lone_session_trains():
     }
 
 
+def test_a_person_tested_on_the_last_session_keeps_one_to_train_on():
+    hapt()
+    loaded = load(
+        "hapt", split={"kind": "holdout", "holdout": {"session": "last"}, "validation": 0.99}
+    )
+    assert [set(own) for own in loaded.clients.values()] == [{"train", "test"}] * 2
+
+
+def test_a_model_of_one_sensor_is_not_given_the_readings_of_another():
+    hapt([(1, 1)])
+    loaded = load("hapt", sensors=["gyro"])
+    assert unlabelled(loaded, "data/RawData/acc_exp01_user01.txt").x.max() < 0
+    for sensor in ("acc", "gyro"):
+        table(f"data/ann/sit_{sensor}.csv", t=TIMES, x=TIMES)
+    loaded = load("sensors", SECOND, **OWN | {"sensors": ["gyro"], "channels": "x"})
+    with pytest.raises(UnreadableError, match="must name one of gyro"):
+        unlabelled(loaded, "data/ann/sit_acc.csv")
+
+
 def test_one_persons_files_alone_give_the_same_windows():
     hapt()
     split = {"holdout": {"session": "last"}}
@@ -224,6 +243,21 @@ def test_realworld_reads_the_releases_zip_files_and_aligns_their_clocks():
     assert "not a whole zip" in str(load("realworld", {"window": 2.0}).findings.skipped)
 
 
+def test_realworld_may_be_unpacked_once_or_twice():
+    for short, long in (("acc", "acc"), ("gyr", "Gyroscope")):
+        text = realworld(range(0, 3000, 20), 0)
+        for n in (1, 2):
+            inner = f"{short}_lying_csv/{short}_lying_{n}_csv"
+            (folder := Path("data/proband2/data", inner)).mkdir(parents=True)
+            (folder / f"{long}_lying_{n}_chest.csv").write_text(text)
+            (archive := Path("data/proband1/data", f"{inner}.zip")).parent.mkdir(
+                parents=True, exist_ok=True
+            )
+            archive.write_bytes(zipped({f"{long}_lying_chest.csv": text}))
+    loaded = load("realworld")
+    assert [windows(loaded, person)[1] for person in "12"] == [["lying"] * 2] * 2
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_sensors_at_any_rates_are_aligned_and_no_window_spans_a_gap_or_two_labels(seed):
     random = np.random.default_rng(seed)
@@ -266,6 +300,35 @@ def test_a_fast_sensors_hum_does_not_fold_down():
     assert np.abs(windows(loaded, "all")[0][1:-1]).max() < 1e-5
 
 
+def test_averaging_a_fast_sensor_does_not_delay_it():
+    for sensor, rate in (("acc", 10), ("gyro", 20)):
+        table(f"data/ann/sit_{sensor}.csv", t=(t := np.arange(6 * rate) / rate), x=t)
+    x, _ = windows(load("sensors", SECOND, **OWN, channels="x"), "ann")
+    np.testing.assert_allclose(x[1:, 1], x[1:, 0], atol=1e-5)
+
+
+def test_readings_that_come_in_bursts_are_not_averaged_away():
+    rows = np.arange(500)
+    table("data/sit.csv", t=rows // 5 / 10 + rows % 5 / 1000, x=np.cos(2 * np.pi * 2.5 * rows / 50))
+    loaded = load("sensors", pattern="{label}.csv", client=[], time="t", channels="x")
+    assert windows(loaded, "all")[0].std() > 0.5
+
+
+def test_sensors_in_one_table_may_leave_blanks_in_each_others_rows():
+    t = np.arange(201) / 20
+    acc, gyro, pulse = (np.where(np.arange(201) % n == at, t, np.nan) for n, at in SHARED_ROWS)
+    table("data/a.csv", t=t, ax=acc, ay=-acc, g=gyro, bpm=pulse, what=np.where(t < 5, "a", "b"))
+    data = {"pattern": "*.csv", "client": [], "time": "t", "label": "what"}
+    loaded = load("sensors", SECOND, **data, channels=["ax", "ay", "g", "bpm"])
+    x, y = windows(loaded, "all")
+    assert len(x) > 12
+    ramps = x[:, :1, :1] + np.arange(10) / 10
+    np.testing.assert_allclose(x, ramps * np.array([[1], [-1], [1], [1]]), atol=1e-5)
+    assert all(y == np.where(x[:, 0, at] < 5, "a", "b").tolist() for at in (0, -1))
+    assert not loaded.findings.damaged
+
+
+SHARED_ROWS = ((2, 0), (2, 1), (20, 0))
 TIMES = np.arange(60) / 10
 DATES = pd.Timestamp("2024-03-31 00:59:58") + pd.to_timedelta(np.arange(60) * 100, "ms")
 
@@ -281,6 +344,8 @@ DATES = pd.Timestamp("2024-03-31 00:59:58") + pd.to_timedelta(np.arange(60) * 10
         (DATES.strftime("%d.%m.%Y %H:%M:%S,%f"), slice(None), {}),
         (DATES.strftime("%H:%M:%S.%f"), slice(None), {}),
         (np.floor(TIMES), slice(None), {}),
+        (np.floor(TIMES), slice(None, None, -1), {}),
+        ((DATES - pd.Timedelta(hours=1)).strftime("%H:%M:%S.%f"), slice(None), {}),
         (TIMES * 0, slice(None), {"time": None, "rate": 10}),
     ],
     ids=[
@@ -292,6 +357,8 @@ DATES = pd.Timestamp("2024-03-31 00:59:58") + pd.to_timedelta(np.arange(60) * 10
         "day first",
         "no day",
         "whole seconds",
+        "whole seconds, newest first",
+        "past midnight",
         "a rate",
     ],
 )
@@ -311,6 +378,54 @@ def test_one_table_may_hold_many_people():
     loaded = load("sensors", SECOND, {"holdout": {"person": "bo"}}, **data, fields="person")
     assert windows(loaded, "bo", "test")[0].min() == 60
     assert len(unlabelled(loaded, "data/all.csv").x) == 22
+
+
+def test_a_sensor_whose_times_are_in_another_unit_is_not_taken_for_a_slow_one():
+    table("data/ann/sit_acc.csv", t=TIMES, x=TIMES)
+    table("data/ann/sit_gyro.csv", t=TIMES * 1000, x=TIMES)
+    with pytest.raises(CoveyError, match=r"gyro lasts 6000 s and acc only 6 s.*own time_unit"):
+        load("sensors", SECOND, **OWN, channels="x")
+
+
+def test_counted_rows_begin_anew_in_each_recording_of_a_file():
+    for sensor, first in (("acc", 30), ("gyro", 34)):
+        x = np.concatenate([TIMES[:first], TIMES])
+        table(f"data/sit_{sensor}.csv", person=["ann"] * first + ["bo"] * 60, x=x)
+    data = OWN | {"pattern": "{label}_{sensor}.csv", "time": None, "rate": 10, "channels": "x"}
+    x, _ = windows(load("sensors", SECOND, **data, fields="person"), "bo")
+    np.testing.assert_allclose(x[:, 0], x[:, 1], atol=1e-5)
+
+
+@pytest.mark.parametrize("in_path", [False, True])
+def test_the_positions_of_one_performance_fall_on_one_side(in_path):
+    trials = np.repeat(np.arange(12), 10)
+    rows = pd.DataFrame({"trial": trials, "t": np.tile(TIMES[:10], 12), "x": trials})
+    arm, hip = (rows.assign(position=at) for at in ("arm", "hip"))
+    files = {"sit_arm": arm, "sit_hip": hip} if in_path else {"sit_all": pd.concat([arm, hip])}
+    for name, own in files.items():
+        table(f"data/{name}.csv", **own)
+    data = {"pattern": "{label}_*.csv", "fields": ["trial", "position"]}
+    if in_path:
+        data = {"pattern": "{label}_{position}.csv", "fields": "trial"}
+    loaded = load("sensors", SECOND, {"test": 0.5}, **data, client=[], time="t", channels="x")
+    for side in ("train", "test"):
+        assert set(np.unique(windows(loaded, "all", side)[0], return_counts=True)[1]) == {20}
+
+
+@pytest.mark.parametrize("format", ["mhealth", "sensors"])
+def test_the_recipe_takes_other_formats_by_overrides_alone(format):
+    random = np.random.default_rng(0)
+    for person in (1, 2):
+        rows = np.column_stack([random.normal(size=(256, 23)), np.repeat([1, 4], 128)])
+        save(f"data/mHealth_subject{person}.log", rows, delimiter=" ")
+    changes = {"data.format": format, "split.holdout": {"person": 2}, "signal.window": 1.0}
+    if format == "sensors":
+        changes |= {"data.pattern": "mHealth_subject{person}.log", "data.header": False}
+        changes |= {"data.channels": [1, 2, 3], "data.rate": 50, "data.label": 24}
+        changes["signal.triads"] = [[1]]
+    loaded = load_clients(covey.load("wearable-activity", changes | {"data.path": "data"}), {}, 1)
+    channels = 8 if format == "sensors" else 46
+    assert windows(loaded, "2", "test")[0].shape == (8, channels, 50)
 
 
 def test_a_table_of_intervals_labels_fused_sensors():

@@ -40,7 +40,12 @@ def resolve(experiment: Experiment, loaded: Loaded) -> Experiment:
     """Check that there is something to compare on, and fill in the defaults."""
     if not any("test" in data for data in loaded.clients.values()):
         raise CoveyError("baselines.run needs test data to compare on. Set split.kind.")
-    return experiment.fill("baselines", fine_tune_lr=experiment.training.lr / 5)
+    return experiment.fill("baselines", fine_tune_lr=fine_tuning_lr(experiment))
+
+
+def fine_tuning_lr(experiment: Experiment) -> float:
+    """The learning rate for fine-tuning, unless one is stated."""
+    return experiment.training.lr / 5
 
 
 def run(whole: Simulation, final: Tensors, folder: RunFolder) -> dict[str, Any]:
@@ -79,7 +84,15 @@ def variant(whole: Simulation, settings: Experiment, data: Mapping[str, ClientDa
 def alone(whole: Simulation) -> Simulation:
     """Each client that has training data, by itself."""
     training = {name: data for name, data in whole.loaded.clients.items() if "train" in data}
-    return variant(whole, _plain(whole.loaded.experiment).with_("model", local=["*"]), training)
+    settings = _plain(whole.loaded.experiment).with_("model", local=["*"])
+    if settings.stop.on == "validation" and not validates_alone(whole):
+        settings = settings.model_copy(update={"stop": Stop()})
+    return variant(whole, settings, training)
+
+
+def validates_alone(whole: Simulation) -> bool:
+    """Whether any validation data is left without the clients that do not train."""
+    return any({"train", "validation"} <= data.keys() for data in whole.loaded.clients.values())
 
 
 def fine_tuned(whole: Simulation, final: Tensors, rounds: int, lr: float) -> Simulation:

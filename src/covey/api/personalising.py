@@ -15,6 +15,7 @@ from covey.models import parts
 from covey.models.network import Network
 from covey.models.state import Tensors
 from covey.runs.folder import RunFolder
+from covey.runs.personal import FINE_TUNED
 from covey.statistics.holdings import Holding
 
 if TYPE_CHECKING:
@@ -39,7 +40,7 @@ def resolve(
                 "personalisation.method 'fine-tune' starts from one global model, and with "
                 "model.local there is none. Keep one of the two."
             )
-        return experiment.fill("personalisation", lr=experiment.training.lr / 5 or None)
+        return experiment.fill("personalisation", lr=baselines.fine_tuning_lr(experiment) or None)
     names = parts.head(network) if settings.method == "head" else parts.norms(network)
     if why := _obstacle(experiment, network, names, holdings):
         raise CoveyError(f"personalisation.method {settings.method!r} {why} Or use 'fine-tune'.")
@@ -73,28 +74,37 @@ def after_rounds(
     experiment, clients = whole.loaded.experiment, whole.loaded.clients
     if not (settings := experiment.personalisation):
         return {}
+    tested = [name for name, data in clients.items() if {"train", "test"} <= data.keys()]
+    apart = _with_threshold(whole, summary)
     ways = {summary["model"]: summary["scores"].get("test")}
     others: dict[str, tuple[str, Simulation]] = {}
     if settings.method == "fine-tune":
-        tuning = baselines.fine_tuned(whole, final, settings.rounds, settings.lr or 0.0)
-        others["personalised"] = "personal", tuning
-    if settings.compare and any({"train", "test"} <= data.keys() for data in clients.values()):
+        tuning = baselines.fine_tuned(apart, final, settings.rounds, settings.lr or 0.0)
+        others["personalised"] = FINE_TUNED, tuning
+    if settings.compare and tested:
         if settings.method != "fine-tune":
             others["global"] = "baselines/global", _shared(whole)
         if "local" in summary.get("baselines", {}):
             ways["local"] = summary["baselines"]["local"]
         else:
-            others["local"] = "baselines/local", baselines.alone(whole)
+            others["local"] = "baselines/local", baselines.alone(apart)
     with baselines.home(experiment, folder) as home:
         for way, (place, simulation) in others.items():
             notices.log.warning("Training the %s model%s.", way, "s" * (way != "global"))
             ways[way] = baselines.scores(simulation, home / place)
-    tested = [name for name, data in clients.items() if {"train", "test"} <= data.keys()]
     gained: dict[str, Any] = {"personalisation": {"method": settings.method}}
     gained["personalisation"] |= _side_by_side(ways, tested)
     if experiment.privacy and others:
         gained["notices"] = [*summary.get("notices", ()), _UNGUARDED]
     return gained
+
+
+def _with_threshold(whole: Simulation, summary: Mapping[str, Any]) -> Simulation:
+    """Clients that cannot choose a threshold among themselves keep the run's."""
+    experiment = whole.loaded.experiment
+    if experiment.evaluation.chooses_threshold and not baselines.validates_alone(whole):
+        experiment = experiment.with_("evaluation", threshold=summary["threshold"]["value"])
+    return replace(whole, loaded=replace(whole.loaded, experiment=experiment))
 
 
 def _shared(whole: Simulation) -> Simulation:

@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -58,6 +59,8 @@ class Preparer:
         reader = source_digest(data.reader) if data.reader else ""
         settings = f"{data.model_dump_json(exclude=_AROUND_READING)} {signal.model_dump_json()}"
         self.cache = Cache(f"{reader} {settings}") if data.cache else None
+        # One file may hold thousands of recordings, and is read once for them all.
+        self._digest_of = cache(lambda file: xxh3_128_hexdigest(read_content(file)))
 
     def __call__(self, path: Path, fields: Mapping[str, str] | None = None) -> Windows:
         """Prepare one file, or raise `UnreadableError` with the reason.
@@ -71,14 +74,17 @@ class Preparer:
             digest = xxh3_128_hexdigest(content)
             return self._prepared(digest, digest, lambda: self._read(path, content))
         layout = wearables.layout(data)
-        read_content(path)  # a file that is missing is the cause, and not its other sensors
+        self._digest_of(path)  # a file that is missing is the cause, and not its other sensors
         files = layout.files(path, data)
         # A copy is known by its readings, whatever its name and labels.
         parts = [*layout.PARTS, *(data.fields or ())]
-        digest = _digest(files, [fields[key] for key in parts] if fields else [])
+        digest = self._digest(files, [fields[key] for key in parts] if fields else [])
         labels = [] if fields is None else layout.label_files(path)
-        key = _digest(labels, [digest, fields, data.only])
+        key = self._digest(labels, [digest, fields, data.only])
         return self._prepared(key, digest, lambda: layout.read(files, data, signal, fields))
+
+    def _digest(self, files: list[Path], more: object) -> str:
+        return xxh3_128_hexdigest(json.dumps([[*map(self._digest_of, files)], more]).encode())
 
     def _prepared(self, key: str, digest: str, read: Callable[[], Recording]) -> Windows:
         if self.cache and (stored := self.cache.get(key)):
@@ -109,12 +115,6 @@ class Preparer:
             return READERS[data.format](content, **chosen)
         except UnreadableError as error:
             raise UnreadableError(mistaken(content, data.format) or str(error)) from None
-
-
-def _digest(files: list[Path], more: object) -> str:
-    return xxh3_128_hexdigest(
-        json.dumps([[xxh3_128_hexdigest(read_content(file)) for file in files], more]).encode()
-    )
 
 
 def _users_reader(reference: str) -> Callable[[bytes], Recording]:

@@ -8,6 +8,7 @@ from covey.data import splits
 from covey.data.patterns import Pattern, Source
 from covey.data.preparing import Windows
 from covey.data.samples import TEST, TRAIN, VALIDATION, Findings
+from covey.data.wearables import sensors
 from covey.experiment.data_settings import Data, Split
 from covey.experiment.schema import Experiment
 from covey.statistics.holdings import natural
@@ -93,6 +94,10 @@ def assign(entries: list[Entry], experiment: Experiment) -> None:
             return
         free = [entry for entry in entries if entry.side[0] == TRAIN]
         _draw_whole(free, seed, split, experiment.data)
+        # Testing on a later recording means nothing once every earlier one only validates.
+        if own.holdout != (split.holdout or {}) and not any(it.side[0] == TRAIN for it in free):
+            for entry in free:
+                entry.side[:] = TRAIN
 
 
 def _draw_whole(entries: list[Entry], seed: int, split: Split, data: Data) -> None:
@@ -112,6 +117,8 @@ def _performance(source: Source, data: Data) -> str:
     """A name that several receivers, or devices on one body, share: each draws the same side."""
     if (key := vantage(data)) not in source.fields:
         return source.name
+    if data.format == "sensors":
+        return sensors.without(key, source, data)
     if data.pattern:
         return Pattern(data.pattern).without(key, source.name)
     return "/".join(value for name, value in source.fields.items() if name != key)

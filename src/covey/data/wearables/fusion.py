@@ -4,42 +4,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import convolve1d
 
 from covey.data.recording import Recording
 from covey.errors import UnreadableError
 from covey.experiment.signal_settings import Signal
 from covey.signal.resample import sample, stretches
 
-_LARGEST = 1e18  # whose square is still a float32
-_ASTRAY = 20  # rows
 _MISSED = 2.5  # periods: a slow sensor's silence is a gap once it has missed two readings
-
-
-def stream(
-    times: np.ndarray, values: np.ndarray, name: str, labels: np.ndarray | None = None
-) -> Recording:
-    """One sensor's whole rows, in order of time."""
-    faults = []
-    rows = np.flatnonzero((np.abs(values) < _LARGEST).all(axis=1) & np.isfinite(times))
-    if len(rows) < 2:
-        raise UnreadableError(f"{name} has fewer than two rows without a blank")
-    if lost := len(times) - len(rows):
-        faults.append(f"{name}: {lost} rows with a blank or infinite value were left out")
-    if (back := np.diff(times[rows]) < 0).any():
-        order = np.argsort(times[rows], kind="stable")
-        # Sorting would shuffle together two runs of readings that claim the same times.
-        if (np.abs(np.diff(order)) > _ASTRAY).sum() > 3 * back.sum() + _ASTRAY:
-            raise UnreadableError(
-                f"the clock of {name} starts again at reading {rows[back.argmax() + 1] + 1}; cut "
-                "the file there, or name the column that tells its recordings apart in data.fields"
-            )
-        rows = rows[order]
-        faults.append(f"{name}: its rows were put in order of time")
-    if times[rows[0]] == times[rows[-1]]:
-        raise UnreadableError(f"every row of {name} has the same time")
-    own = None if labels is None else labels[rows]
-    return Recording(times[rows], values[rows].astype(np.float32), tuple(faults), labels=own)
+_OTHER_UNIT = 500  # times as long: milliseconds that were read as seconds give about 1,000
 
 
 def fuse(streams: Mapping[str, Recording], signal: Signal) -> Recording:
@@ -50,12 +23,8 @@ def fuse(streams: Mapping[str, Recording], signal: Signal) -> Recording:
     """
     zero = next(iter(streams.values())).times[0]
     own = [replace(it, times=_spread(it.times - zero, signal.max_gap)) for it in streams.values()]
-    periods = [float(np.median(steps[steps > 0])) for steps in (np.diff(it.times) for it in own)]
-    if min(periods) > signal.max_gap:
-        raise UnreadableError(
-            f"its readings are {min(periods):g} s apart, which is over signal.max_gap "
-            f"({signal.max_gap:g} s); if its times are not seconds, set data.time_unit"
-        )
+    periods = [_period(it.times, signal.max_gap) for it in own]
+    _check_units(list(streams), own, periods, signal.max_gap)
     clock = np.unique(np.concatenate([it.times for it in own]))
     limits = [max(signal.max_gap, _MISSED * period) for period in periods]
     for it, limit in zip(own, limits, strict=True):
@@ -96,6 +65,31 @@ def end_to_end(parts: Sequence[Recording], pause: float) -> Recording:
     )
 
 
+def _period(times: np.ndarray, max_gap: float) -> float:
+    """The median step; or the mean between gaps, where bursts make the median far too short."""
+    median = np.median(steps := np.diff(times))
+    mean = steps[steps <= max(max_gap, _MISSED * median)].mean()
+    return float(mean if mean > 1.5 * median else median)
+
+
+def _check_units(
+    names: Sequence[str], sensors: Sequence[Recording], periods: Sequence[float], max_gap: float
+) -> None:
+    if min(periods) > max_gap:
+        raise UnreadableError(
+            f"its readings are {min(periods):g} s apart, which is over signal.max_gap "
+            f"({max_gap:g} s); raise that or, if its times are not seconds, set data.time_unit"
+        )
+    lasts = [len(it.times) * period for it, period in zip(sensors, periods, strict=True)]
+    fastest = int(np.argmin(periods))
+    for name, period, seconds in zip(names, periods, lasts, strict=True):
+        if period > max_gap and seconds > _OTHER_UNIT * lasts[fastest]:
+            raise UnreadableError(
+                f"{name} lasts {seconds:g} s and {names[fastest]} only {lasts[fastest]:g} s; if "
+                "their times have different units, give each sensor its own time_unit"
+            )
+
+
 def _spread(times: np.ndarray, max_gap: float) -> np.ndarray:
     """Share the time up to the next stamp among readings whose rounded stamps are the same.
 
@@ -129,8 +123,10 @@ def _smoothed(sensor: Recording, ticks: float, limit: float) -> np.ndarray:
     """Average a sensor that is much faster than the signal's rate, or its hum would fold down."""
     if (size := int(1 / ticks + 0.1)) < 2:
         return sensor.values
+    # A plain mean of an even number of readings has no middle one, and would lag by half of one.
+    weights = np.convolve(np.full(size, 1 / size), [1.0] if size % 2 else [0.5, 0.5])
     parts = stretches(sensor.times, limit)
-    return np.concatenate([uniform_filter1d(sensor.values[it], size, axis=0) for it in parts])
+    return np.concatenate([convolve1d(sensor.values[it], weights, axis=0) for it in parts])
 
 
 def _labels(labelled: Sequence[Recording], clock: np.ndarray) -> np.ndarray | None:

@@ -8,7 +8,8 @@ from covey.data.patterns import Source
 from covey.data.recording import Recording
 from covey.data.samples import Findings
 from covey.data.wearables import Fields, siblings
-from covey.data.wearables.fusion import fuse, stream
+from covey.data.wearables.fusion import fuse
+from covey.data.wearables.streams import stream
 from covey.data.wearables.text import named, read_rows
 from covey.errors import UnreadableError
 from covey.experiment.data_settings import Data
@@ -49,7 +50,7 @@ def sources(folder: Path, data: Data, findings: Findings) -> list[Source]:
 
 def files(path: Path, data: Data) -> list[Path]:
     """The files of one session."""
-    return siblings.siblings(path, _PATTERN, _sensors(data))
+    return siblings.siblings(path, _PATTERN, _sensors(data), _SENSORS)
 
 
 def label_files(path: Path) -> list[Path]:

@@ -8,7 +8,8 @@ from covey.data.patterns import Source
 from covey.data.recording import Recording
 from covey.data.samples import Findings
 from covey.data.wearables import Fields, siblings
-from covey.data.wearables.fusion import fuse, stream
+from covey.data.wearables.fusion import fuse
+from covey.data.wearables.streams import stream
 from covey.data.wearables.text import named, read_rows
 from covey.errors import CoveyError, UnreadableError, suggestion
 from covey.experiment.data_settings import Data

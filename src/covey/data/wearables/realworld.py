@@ -16,7 +16,8 @@ from covey.data.patterns import Source, is_stray
 from covey.data.recording import Recording
 from covey.data.samples import Findings
 from covey.data.wearables import Fields, siblings, text
-from covey.data.wearables.fusion import end_to_end, fuse, stream
+from covey.data.wearables.fusion import end_to_end, fuse
+from covey.data.wearables.streams import stream
 from covey.errors import CoveyError, UnreadableError
 from covey.experiment.data_settings import Data
 from covey.experiment.signal_settings import Signal
@@ -71,17 +72,18 @@ def sources(folder: Path, data: Data, findings: Findings) -> list[Source]:
 
 
 def files(path: Path, data: Data) -> list[Path]:
-    """The same activity's file of each sensor. An unpacked zip file's folder is named likewise."""
+    """The same activity's file of each sensor. Unpacked zip files' folders are named likewise."""
     own, _, rest = path.name.partition("_")
     if _short(own) not in _SENSORS:
         raise UnreadableError("its name must begin with its sensor, as acc_walking_chest.csv does")
-    found = []
+    found, folder = [], path.absolute().parent
     for sensor in _sensors(data):
-        folder = path.absolute().parent
-        beside = re.sub(rf"^{_short(own)}_", f"{sensor}_", folder.name)
+        outer, inner = (
+            re.sub(rf"^{_short(own)}_", f"{sensor}_", it.name) for it in (folder.parent, folder)
+        )
         places = [
             siblings.in_any_case(it, f"{name}_{rest}")
-            for it in (folder, folder.parent / beside)
+            for it in (folder, folder.parent / inner, folder.parent.parent / outer / inner)
             for name in (sensor, _SENSORS[sensor])
         ]
         if not (there := [place for place in places if place.is_file()]):
@@ -125,11 +127,11 @@ def _short(sensor: str) -> str:
 
 
 def _members(path: Path) -> Members:
+    found = _NAME.fullmatch(path.name.casefold())
+    position, part = (found["position"], found["part"] or "1") if found else ("", "1")
     if path.suffix.casefold() != ".zip":
-        found = _NAME.fullmatch(path.name.casefold())
-        key = (found["position"], found["part"] or "1") if found else ("", "1")
-        return {key: partial(read_content, path)}
-    if not (members := dict(_zipped(read_content(path), path.name, "1", nested=False))):
+        return {(position, part): partial(read_content, path)}
+    if not (members := dict(_zipped(read_content(path), path.name, part, nested=False))):
         raise UnreadableError(f"{path.name} holds no table named like acc_walking_chest.csv")
     return members
 

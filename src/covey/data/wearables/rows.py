@@ -6,9 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from xxhash import xxh3_128_digest
 
-from covey.data.content import read_content
 from covey.data.tables.files import Table, read_tables
 from covey.data.tables.numbers import BLANKS, numbers
 from covey.data.tables.times import dates
@@ -17,6 +15,7 @@ from covey.experiment.data_settings import Data
 from covey.experiment.sensor_settings import PER_SECOND, Sensor
 from covey.statistics.holdings import refuse_near_twins
 
+_DAY = 86_400
 _DAY_AND_CLOCK = r"^(|.* )(\d\d?:\d\d:\d\d(?:\.\d+)?)$"
 
 
@@ -36,14 +35,16 @@ class Rows:
 
 def read_rows(path: Path, sensor: Sensor, data: Data, labelled: bool) -> Rows:
     """Read one sensor's file. One that holds many recordings is parsed once for them all."""
-    if not data.fields:
+    if not (data.fields and path.is_file()):
         return _parse(path, sensor, data, labelled)
     settings = sensor.model_dump_json(), data.model_dump_json(exclude_unset=True)
-    return _remembered(path, xxh3_128_digest(read_content(path)), *settings, labelled)
+    # Reading it all again for each recording, only to know it, would take quadratic time.
+    version = (stat := path.stat()).st_size, stat.st_mtime_ns, stat.st_ctime_ns
+    return _remembered(path.absolute(), version, *settings, labelled)
 
 
 @lru_cache(maxsize=8)
-def _remembered(path: Path, digest: bytes, sensor: str, data: str, labelled: bool) -> Rows:
+def _remembered(path: Path, version: object, sensor: str, data: str, labelled: bool) -> Rows:
     return _parse(
         path, Sensor.model_validate_json(sensor), Data.model_validate_json(data), labelled
     )
@@ -84,18 +85,20 @@ def _dated(table: Table, name: str) -> np.ndarray:
     """Unix seconds, or seconds into the day. A time without an offset is taken to be in UTC."""
     written = pd.Series(table.text(name)).str.replace(r"(?<=:\d\d),", ".", regex=True)
     blank = written.str.casefold().isin(BLANKS).to_numpy()
-    midnights = np.zeros(len(table))
+    midnights, dayless = np.zeros(len(table)), False
     if not written[~blank].str.match(r"\d{4}-").any():  # not ISO 8601, which alone has offsets
         day, clock = (it for _, it in written.str.extract(_DAY_AND_CLOCK).fillna("").items())
         if (dated := (day != "").to_numpy()).any():
             midnights[dated], midnights[~dated] = 60 * dates(table.select(dated), name), np.nan
-        written = "1970-01-01 " + clock
+        written, dayless = "1970-01-01 " + clock, not dated.any()
     stamps = pd.to_datetime(written, format="ISO8601", utc=True, errors="coerce")
     seconds = midnights + (stamps - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(float)
     seconds[~written.str.contains(":").to_numpy()] = np.nan
     if (wrong := np.isnan(seconds) & ~blank).any():
         why = "which is neither a number nor a time such as 2024-01-31 17:00:00.020."
         raise table.fault(name, wrong, why)
+    if dayless:  # after midnight it starts again
+        seconds[~blank] = np.unwrap(seconds[~blank], period=_DAY)
     return np.asarray(seconds)
 
 

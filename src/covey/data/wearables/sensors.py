@@ -1,15 +1,19 @@
 """A user's own tables: one for all sensors, or one for each, with a row a reading."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import numpy as np
 
 from covey.data.patterns import Pattern, Source, find
 from covey.data.recording import Recording
 from covey.data.samples import Findings
 from covey.data.wearables import Fields, siblings
-from covey.data.wearables.fusion import end_to_end, fuse, stream
+from covey.data.wearables.fusion import end_to_end, fuse
 from covey.data.wearables.siblings import SENSOR
+from covey.data.wearables.streams import streams_of_table
 from covey.errors import CoveyError, UnreadableError
 from covey.experiment.data_settings import Data
 from covey.experiment.sensor_settings import Sensor
@@ -54,14 +58,23 @@ def sources(folder: Path, data: Data, findings: Findings) -> list[Source]:
             continue
         for part in parts:
             own = source.fields | dict(zip(data.fields, part, strict=True))
-            each.append(Source(source.path, f"{source.name}#{'_'.join(part)}", own))
+            each.append(Source(source.path, f"{source.name}{_suffix(part)}", own))
     findings.files = len(each) + len(findings.skipped)
     return each
 
 
+def without(key: str, source: Source, data: Data) -> str:
+    """A recording's name, with one field's text cut out of its path or of its columns."""
+    pattern, columns = Pattern(data.pattern or ""), data.fields or ()
+    path = source.name.removesuffix(_suffix([source.fields[it] for it in columns]))
+    path = pattern.without(key, path) if key in pattern.fields else path
+    return path + _suffix([source.fields[it] for it in columns if it != key])
+
+
 def files(path: Path, data: Data) -> list[Path]:
     """Those that differ only in `{sensor}`."""
-    return siblings.siblings(path, data.pattern or "", [it.name for it in _sensors(data)])
+    names = [it.name for it in data.sensors or ()]
+    return siblings.siblings(path, data.pattern or "", names) if names else [path]
 
 
 def label_files(path: Path) -> list[Path]:
@@ -81,15 +94,22 @@ def read(files: list[Path], data: Data, signal: Signal, fields: Fields | None) -
         for (path, sensor), table in zip(sensors, tables, strict=True):
             rows = table.parts.get(part, slice(0))
             labels = None if table.labels is None else table.labels[rows]
-            own = stream(table.times[rows], table.values[rows], path.name, labels)
-            zero = own.times[0] if data.align == "start" else 0
-            streams[sensor.name] = replace(own, times=own.times - zero + (sensor.offset or 0))
+            times, name = table.times[rows], sensor.name if data.sensors else path.name
+            own = streams_of_table(times, table.values[rows], name, labels, sensor.channels or ())
+            # Rows that are only counted begin anew in each recording of a file.
+            zero = np.nanmin(times) if data.align == "start" or sensor.rate else 0
+            for key, it in own.items():
+                streams[key] = replace(it, times=it.times - zero + (sensor.offset or 0))
         return fuse(streams, signal)
 
     if fields is not None:
         return fused(tuple(fields[key] for key in data.fields or ()))
     first, *others = map(fused, tables[0].parts)
     return end_to_end([first, *others], 1 / signal.rate) if others else first
+
+
+def _suffix(part: Sequence[str]) -> str:
+    return f"#{'_'.join(part)}" if part else ""
 
 
 def _sensors(data: Data) -> list[Sensor]:

@@ -66,17 +66,20 @@ def one_each(sources: list[Source], sensors: Sequence[str], findings: Findings) 
     return list(firsts.values())
 
 
-def siblings(path: Path, pattern: str, sensors: Sequence[str]) -> list[Path]:
-    """Each sensor's file: `path` with that sensor's name where `pattern` has `{sensor}`."""
-    if len(sensors) == 1:
-        return [path]
+def siblings(
+    path: Path, pattern: str, sensors: Sequence[str], known: Sequence[str] = ()
+) -> list[Path]:
+    """Each sensor's file: `path` with that sensor's name where `pattern` has `{sensor}`.
+
+    `path` may also be of a `known` sensor that is not read.
+    """
     shapes = pattern.replace("\\", "/").split("/")
     found = []
     for sensor in sensors:
         parts = list(path.absolute().parts)
         for at in range(-min(len(shapes), len(parts)), 0):
             if SENSOR in Pattern(shapes[at]).fields:
-                parts[at] = _renamed(parts[at], shapes[at], sensors, sensor)
+                parts[at] = _renamed(parts[at], shapes[at], known or sensors, sensor)
         other = Path(parts[0])
         for part in parts[1:]:
             other = in_any_case(other, part)
@@ -102,6 +105,6 @@ def _renamed(name: str, shape: str, sensors: Sequence[str], sensor: str) -> str:
         places = [(a, b) for a, b in places if marked.readings(f"{name[:a]}\0{name[b:]}")]
     if len(places) != 1:
         raise UnreadableError(
-            f"its other sensors are found by name, so {name} must name one of {listing(sensors)}"
+            f"sensors are found by name, so {name} must name one of {listing(sensors)}"
         )
     return name[: places[0][0]] + sensor + name[places[0][1] :]

@@ -26,19 +26,24 @@ def with_triads(signal: Signal, channels: Sequence[str]) -> Signal:
 
 
 def _devices(names: list[str]) -> list[list[int]]:
-    """Each accelerometer's first channel, then those of the sensors after it.
+    """Each accelerometer's first channel, then those of the other sensors on its device.
 
     >>> _devices(["gx", "gy", "gz", "pulse", "ax", "ay", "az"])
     [[5, 1]]
     """
-    devices: list[list[int]] = []
-    early: list[int] = []
+    devices: dict[int, list[int]] = {}
+    words: dict[int, set[str]] = {}
     for at in range(len(names) - 2):
         cut = [re.subn(_AXIS.format(axis), "", names[at + n]) for n, axis in enumerate("xyz")]
         if len(set(cut)) == 1 and cut[0][1]:
             stem = cut[0][0]
+            words[at + 1] = set(re.findall(r"[a-z]+|\d+", re.split(r"[(\[]", stem)[0]))
             if _ACCELEROMETER.search(stem) and not _WITHOUT_GRAVITY.search(stem):
-                devices.append([at + 1])
-            else:
-                (devices[-1] if devices else early).append(at + 1)
-    return [devices[0] + early, *devices[1:]] if devices else []
+                devices[at + 1] = [at + 1]
+    for other in sorted(words.keys() - devices.keys()) if devices else ():
+        # The one with most words in common, such as "wrist"; of those, the nearest before it.
+        merits = {
+            it: (len(words[it] & words[other]), it < other, -abs(it - other)) for it in devices
+        }
+        devices[max(devices, key=merits.__getitem__)].append(other)
+    return list(devices.values())
