@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 from covey import CoveyError, filtering
-from covey.filtering import comparing, lines
+from covey.filtering import lines
 from covey.filtering.columns import Layout
 
 
@@ -57,13 +57,12 @@ def test_the_command_without_torch():
     assert page.count("<svg") == 6 and "&lt;b&gt;bob" in page and "<b>bob" not in page
 
 
-def test_a_report_of_a_tolerance_without_statsmodels(monkeypatch):
+def test_a_report_of_a_tolerance():
     table()
-    monkeypatch.setattr(comparing, "find_spec", lambda name: None)
     summary = filtering.replay_files("in.csv", ["gl", "hr"], tolerance=0.01, device="id", out="out")
     assert summary["tolerance"]["met"] and summary["outside_delta"] == 0
     page = Path("out/report.html").read_text("utf-8")
-    assert "pip install &#39;covey[arima]&#39;" in page and "The δ that the fog set" in page
+    assert "ARIMA" in page and "The δ that the fog set" in page
 
 
 def test_a_report_of_one_blank_reading():
@@ -91,10 +90,33 @@ def test_a_folder_without_headers():
     summary, rows = replayed("in", "2-3")
     assert (summary["devices"], summary["samples"], summary["messages"]) == (2, 6, 5)
     assert [",".join(it) for it in rows] == [
-        "2,1.5,7.0,1,s2.log",
-        "2,1.5,9.0,1,s2.log",
-        "2,1.75,8.0,0,s10.log",
+        "2,1.5,7,1,s2.log",
+        "2,1.5,9,1,s2.log",
+        "2,1.75,8,0,s10.log",
     ]
+
+
+def test_files_of_one_name_and_two_kinds_are_two_devices():
+    Path("in").mkdir()
+    Path("in/a.csv").write_text("v\n1\n")
+    Path("in/a.tsv").write_text("v\n1.5\n")
+    assert replayed("in", "v")[1] == [["v", "file"], ["1", "a.csv"], ["1.5", "a.tsv"]]
+
+
+def test_other_cells_come_back_as_they_were_but_for_formulas():
+    notes = ["a\r=1", "x\ny", 'say "hi", é', "", "-1e3", "+44", "-", "@a", "1\n", "\t=1"]
+    with Path("in.csv").open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([["v", "=note"], *[[1, it] for it in notes]])
+    filtering.replay_files("in.csv", "v", 1, out="out", report=False)
+    with Path("out/reconstructed.csv").open(encoding="utf-8", newline="") as file:
+        found = [row[1] for row in csv.reader(file)]
+    assert found == ["'=note", *notes[:7], "'@a", "1\n", "'\t=1"]
+
+
+def test_a_missing_value_keeps_its_row_in_a_table_of_one_column():
+    Path("in.csv").write_text("v\n1\nNA\n1\n")
+    replayed("in.csv", "v")
+    assert pd.read_csv("out/reconstructed.csv").v.isna().tolist() == [False, True, False]
 
 
 def test_a_device_runs_on_through_files_with_other_columns():
@@ -147,8 +169,16 @@ def test_results_are_never_overwritten():
         ("\ufeffid,v\nann,1\nbob,2\nann,\n", Layout(["V"], "id"), [1, None]),
         ("heart rate\n60\n", Layout(["heart rate"]), [60]),
         ("7;1,5\n8;2\n9\n", Layout(["2"], decimal="comma"), [1.5, 2, None]),
+        ("1,2,3\n5,6\n7,8,9,10\n4,5,6,\n", Layout(["1"], header=False), [1, None, None, 4]),
     ],
 )
 def test_lines_on_the_standard_input(text, layout, wanted):
     _, readings = lines.read(io.StringIO(text), layout, "ann")
     assert [it if np.isfinite(it) else None for (it,) in readings] == wanted
+
+
+@pytest.mark.parametrize(("decimal", "first"), [(None, None), ("comma", 20.5)])
+def test_a_bare_line_is_one_number_and_never_its_first_part(decimal, first):
+    layout = Layout(["1"], header=False, decimal=decimal)
+    _, readings = lines.read(io.StringIO("20,5\n21 7\n22\n"), layout, "ann", bare=True)
+    assert [it if np.isfinite(it) else None for (it,) in readings] == [first, None, 22]

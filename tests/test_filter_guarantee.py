@@ -31,7 +31,7 @@ def near(value, reading, delta):
 def streams(draw):
     """Readings `[rows, channels]` and a δ, at any scale."""
     noise = np.random.default_rng(draw(st.integers(0, 999)))
-    scale = draw(st.sampled_from([1.0, 0.1, 5e-324, 1e-300, 1e-9, 1e15, 1e300]))
+    scale = draw(st.sampled_from([1.0, 1.0, 1.0, 0.1, 5e-324, 1e-300, 1e-9, 1e15, 1e300]))
     columns = []
     for _ in range(draw(st.integers(1, 3))):
         parts = []
@@ -42,7 +42,9 @@ def streams(draw):
             wild = st.lists(st.floats(), min_size=1, max_size=5)
             parts.append(scale * shapes[kind] if kind < 6 else draw(wild))
         columns.append(np.resize(np.concatenate(parts), 150))
-    delta = scale * draw(st.sampled_from([0, 0.01, 0.3, 1, 1, 2, 50]))
+    if draw(st.booleans()):
+        columns[0] = np.rint(columns[0])
+    delta = scale * draw(st.sampled_from([0, 0.01, 0.3, 0.5, 1, 1, 1.7, 2, 50]))
     return np.stack(columns, axis=1), delta
 
 
@@ -118,11 +120,11 @@ def test_a_value_takes_one_rounding_so_every_processor_agrees():
 def test_the_predictors_give_the_same_bits_everywhere():
     """The digest was taken without the compiler (NUMBA_DISABLE_JIT=1), in plain IEEE doubles."""
     at = np.arange(400)
-    rows = np.stack([abs(at % 40 - 20) + at * 7919 % 13 / 7, (at % 31) * (31 - at % 31) / 9], 1)
+    rows = np.stack([abs(at % 40 - 20) + at * 7919 % 13 / 7, (at % 31) * (31 - at % 31) // 9], 1)
     result = filtering.replay({"a": rows, "b": rows[::-1]}, 1.3, window=32)
     assert sum(count > 0 for count in result.uses.values()) >= 4
     digest = hashlib.sha256(result.reconstructed["a"].astype("<f8").tobytes()).hexdigest()
-    assert digest[:16] == "22348b28342c8b8a"
+    assert digest[:16] == "b26cf18e3fcc6325"
 
 
 def test_the_future_changes_nothing():
@@ -197,6 +199,18 @@ def test_silence_is_provisional_then_unknown_and_a_heartbeat_confirms():
     assert [it[3:] for it in lines] == [(1, 1, 5.0, 1.0, "confirmed")]
 
 
+@pytest.mark.parametrize("ended", [False, True])
+def test_a_late_farewell_does_not_pass_an_old_value_off_as_the_newest(ended):
+    old, new, fog = Device(1.0), Device(1.0), Fog()
+    fog.receive("d", old.push(5.0))
+    assert old.push(5.5) is None
+    for packet in [new.push(90.0), *(new.close() if ended else [])]:
+        fog.receive("d", packet)
+    late = fog.receive("d", old.close()[0])
+    assert [it[3:] for it in late] == [(1, 1, 5.0, 1.0, "confirmed")]
+    assert [it.value for it in fog.current()] == [90.0]
+
+
 def test_an_interrupted_decision_is_not_confirmed(monkeypatch):
     own, fog = Device(1.0), Fog()
     fog.receive("d", own.push(5.0))
@@ -247,6 +261,10 @@ def test_the_wire_by_hand():
     found = [plans.expected(packet.plans, 0, 8 + age) for age in (0, 1, 4, 9, 17, 25, 900)]
     assert found == [1.5, 1.75, 2.375, 3.5, 2.0, 0.5, 0.5]
     assert packet.encode() == header + entry
+    for first, wanted in ((0xA1, [1.5, 1.5, 2.5, 3.5, 0.5]), (0xC1, [1.5, 2.0, 2.0, 4.0, 1.0])):
+        packet = Packet.decode(content := header + bytes([first]) + entry[1:])
+        assert [plans.expected(packet.plans, 0, 8 + age) for age in (0, 1, 4, 9, 25)] == wanted
+        assert packet.encode() == content
 
 
 @pytest.mark.parametrize(

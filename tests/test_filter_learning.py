@@ -5,6 +5,8 @@ import pickle
 
 import numpy as np
 import pytest
+from scipy.optimize import least_squares
+from scipy.signal import lfilter
 
 from covey import CoveyError, filtering
 from covey.filtering import Device, Fog, baselines, fog, predictors, regression, tolerance
@@ -61,6 +63,24 @@ def test_the_choice_is_near_the_best_and_falls_back_on_hold():
 def test_a_random_walk_costs_little_more_than_hold():
     walk = np.random.default_rng(1).normal(size=50_000).cumsum()
     assert filtering.replay(walk, 2).messages <= held(walk, 2) + 40
+
+
+@pytest.mark.parametrize(("delta", "grid"), [(2, 0), (1.6, 0.5)])
+def test_plans_for_whole_numbers_lie_where_delta_holds_most_of_them(delta, grid):
+    counts = np.rint(3 * WAVE / 4 + 0.6 * NOISE[:, 1])
+    whole, shifted = filtering.replay(counts, delta), filtering.replay(counts + 0.25, delta)
+    assert whole.messages < 0.9 * shifted.messages
+    between = whole.reconstructed["device"][~whole.sent["device"]]
+    assert np.mean(between % 1 == grid) > 0.97 and whole.errors["outside_delta"] == 0
+
+
+def test_a_lesson_counts_for_less_the_wider_it_was_missed():
+    state, sums, solved = np.zeros(1, predictors.STATE), np.zeros((6, 12)), np.zeros((6, 6))
+    state["inverse"], state["features"][0, 0, 0], state["filled"][0, [1, 3]] = 1, 2, (4, 7)
+    solved[[0, 2], 0] = 1.5, 2.5
+    regression.add_lesson(state, sums, solved, np.empty(12), 0)
+    # It foretold 3 and 5, so the weight is 1/(1 + 1² + 2²).
+    np.testing.assert_allclose(sums[0, [0, 6, 8]], np.array([4, 8, 14]) / 6)
 
 
 def test_one_channel_foretells_another():
@@ -209,8 +229,13 @@ def test_the_baselines():
     assert baselines.arima(WAVE, 1.0, np.zeros(3)).sum() == held(WAVE, 1)
     assert baselines.combined_lms(WAVE, 0.3).sum() < 0.8 * held(WAVE, 0.3)
     assert energy_efficiency([Traffic(100, packets=10), Traffic(60, packets=20)]) == [10, 13]
-    pytest.importorskip("statsmodels")
     changes = [0.0, 0.0]
     for shock in NOISE[1:301, 3] + 0.7 * NOISE[:300, 3]:
         changes.append(1.2 * changes[-1] - 0.6 * changes[-2] + shock)
+
+    def surprises(model):
+        return np.convolve(changes[1:300], [1, -model[0], -model[1]], "valid")
+
     np.testing.assert_allclose(baselines.fit_arima(np.cumsum(changes)), [1.2, -0.6, 0.7], atol=0.2)
+    exact = least_squares(lambda it: lfilter([1], [1, it[2]], surprises(it)), np.zeros(3)).x
+    np.testing.assert_allclose(baselines.fit_arima(np.cumsum(changes)), exact, atol=0.02)

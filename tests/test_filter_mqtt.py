@@ -182,6 +182,7 @@ def test_a_client_certificate(broker, tmp_path):
         ({"url": "mqtt://hub.invalid"}, "unencrypted"),
         ({"url": "hub.invalid"}, "mqtts://HOST"),
         ({"url": "mqtts://ann:secret@localhost"}, "no password"),
+        ({"url": "mqtts://localhost?password=secret"}, "no password"),
         ({"url": "mqtt://localhost", "ca": "x"}, "no effect"),
         ({"url": "mqtt://localhost", "topic": "a/#"}, "may not hold"),
     ],

@@ -1,7 +1,5 @@
 """Other schemes to compare with. In each, both sides predict from the reconstructed history."""
 
-import warnings
-
 import numpy as np
 
 from covey.filtering.plans import BARE, compiled, within
@@ -31,7 +29,9 @@ def combined_lms(values: np.ndarray, delta: float) -> np.ndarray:
             last += change
         else:
             kinds[now], change, last = BARE, value - last, value
-            power = np.sum(past * past) + delta * delta
+            power = delta * delta
+            for tap in range(_SLOW):
+                power += past[tap] * past[tap]
             if np.isfinite(change * change / power):
                 gap, error = quick - steady, change - steady - mix * (quick - steady)
                 mix = min(max(mix + 0.1 * error * gap / (gap * gap + power / _SLOW), 0.0), 1.0)
@@ -46,20 +46,23 @@ def combined_lms(values: np.ndarray, delta: float) -> np.ndarray:
 
 
 def fit_arima(values: np.ndarray) -> np.ndarray:
-    """The two autoregressive coefficients and the moving average's, from the first readings."""
-    from statsmodels.tsa.arima.model import ARIMA
+    """The two autoregressive coefficients and the moving average's, from the first readings.
 
+    This is conditional least squares. Given the last coefficient the others are a regression, so
+    it is tried in steps of 0.02, in a hundredth of the time that a general optimiser takes.
+    """
     first = values[~np.isnan(values)][:ARIMA_TRAINING]
     if len(first) < 20 or first.min() == first.max():
         return np.zeros(3)
-    with warnings.catch_warnings(action="ignore"):  # an unfinished fit is still a baseline
-        changes = np.diff(first / np.abs(first).max())
-        model = ARIMA(changes / (changes.std() or 1), order=(2, 0, 1), trend="n")
-        try:
-            found = model.fit(return_params=True, method_kwargs={"maxiter": 25})
-        except np.linalg.LinAlgError:
-            return np.zeros(3)
-    return np.nan_to_num(found[:3])
+    changes, averages = np.diff(first / np.abs(first).max()), np.linspace(-0.98, 0.98, 99)
+    lagged = np.stack([changes[2:], changes[1:-1], changes[:-2]], 1) / (changes.std() or 1)
+    filtered = np.zeros((len(averages), *lagged.shape))
+    for now, row in enumerate(lagged):
+        filtered[:, now] = row - averages[:, None] * filtered[:, now - 1]
+    wanted, given = filtered[..., :1], filtered[..., 1:]
+    weights = np.linalg.pinv(given.mT @ given, 1e-10) @ (given.mT @ wanted)
+    best = np.square(wanted - given @ weights).sum(axis=(1, 2)).argmin()
+    return np.append(weights[best], averages[best])
 
 
 @compiled

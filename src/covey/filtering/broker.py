@@ -127,7 +127,7 @@ class Broker:
     def _address(self) -> tuple[bool, str, int]:
         try:
             parts = urlsplit(self.url)
-            if parts.hostname and "@" not in parts.netloc and parts.path in ("", "/"):
+            if parts.hostname and not set("@?#") & set(self.url) and parts.path in ("", "/"):
                 usual = _PORTS[parts.scheme]
                 return parts.scheme == "mqtts", parts.hostname, parts.port or usual
         except (ValueError, KeyError):

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -17,11 +16,10 @@ from covey.filtering.traffic import Traffic
 
 OURS = "Federated filtering"
 EVERYTHING, HOLD, COMBINED, ARIMA = "Send everything", "Hold", "Combined LMS", "ARIMA"
-NO_ARIMA = "ARIMA is left out, as it needs statsmodels: pip install 'covey[arima]'"
 FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 
 _MOST_STREAMS = 50
-_MOST_READINGS = 1_500_000
+_MOST_READINGS = 400_000
 _STRETCHES = 16
 
 
@@ -39,12 +37,10 @@ class Comparison:
         self._setup = result.setup
         self.delta = _reference(result)
         """Each channel's δ at a factor of 1."""
-        self._models = None
-        if find_spec("statsmodels"):
-            self._models = {
-                name: [baselines.fit_arima(it) for it in values.T]
-                for name, values in self.streams.items()
-            }
+        self._models = {
+            name: [baselines.fit_arima(it) for it in values.T]
+            for name, values in self.streams.items()
+        }
 
     def ours(self, factor: float, **changes: Any) -> Replay:
         """A replay of the sample at a multiple of δ."""
@@ -55,24 +51,21 @@ class Comparison:
     def schemes(self, factor: float, ours: Replay) -> dict[str, list[Traffic]]:
         """Each scheme's traffic, by device. All have the same headers and heartbeats."""
         hold = self.ours(factor, predictors=("hold",), share=0, delay=0)
+        model = Traffic(bytes=baselines.ARIMA_MODEL_BYTES * len(self.delta))
+        arima = self._each(
+            factor,
+            lambda values, delta, name, at: baselines.arima(values, delta, self._models[name][at]),
+        )
         found = {
             OURS: list(ours.traffic.values()),
             HOLD: list(hold.traffic.values()),
             COMBINED: self._each(
                 factor, lambda values, delta, *_: baselines.combined_lms(values, delta)
             ),
+            ARIMA: [it + model for it in arima],
+            EVERYTHING: self._each(factor, lambda values, *_: np.full(len(values), BARE, np.uint8)),
         }
         found[OURS][0] += Traffic(bytes=ours.control_bytes)
-        if models := self._models:
-            model = Traffic(bytes=baselines.ARIMA_MODEL_BYTES * len(self.delta))
-            sent = self._each(
-                factor,
-                lambda values, delta, name, at: baselines.arima(values, delta, models[name][at]),
-            )
-            found[ARIMA] = [it + model for it in sent]
-        found[EVERYTHING] = self._each(
-            factor, lambda values, *_: np.full(len(values), BARE, np.uint8)
-        )
         return found
 
     def figures(self) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from covey.filtering import predictors
 from covey.filtering.plans import (
     AGES,
     CHANNEL,
+    FREE,
     HORIZON,
     KNOTS,
     LARGEST_EXPONENT,
@@ -18,6 +19,8 @@ from covey.filtering.plans import (
     WIDTH,
     compiled,
     expected,
+    grid_for,
+    offset,
     round_off,
     within,
 )
@@ -33,6 +36,7 @@ from covey.filtering.predictors import (
     draw_up,
     missed,
     observe,
+    on_grid,
 )
 from covey.filtering.regression import add_lesson, refresh, solve
 
@@ -76,6 +80,7 @@ class Filter:
         """Each channel's δ, from the next decision on."""
         self.state["delta"] = delta
         self.state["inverse"] = [1 / it if it else 0.0 for it in delta.tolist()]
+        self.state["grid"], self.state["reach"] = zip(*map(grid_for, delta.tolist()), strict=True)
         exponents = (math.frexp(it)[1] - 5 for it in delta.tolist())  # for about δ/24
         self.state["finest"] = [
             math.ldexp(1, max(-LARGEST_EXPONENT, min(it, LARGEST_EXPONENT))) for it in exponents
@@ -119,7 +124,7 @@ def _feed(
                     adapt(own, then)
         if moved and allowed >> REGRESSION:
             lessons += 1
-            add_lesson(state, sums, lesson, then)
+            add_lesson(state, sums, solved, lesson, then)
             refresh(state, sums, solved, lessons)
         for channel in range(len(state)):
             own = state[channel]
@@ -145,7 +150,8 @@ def _feed(
                 draw_up(state, solved, channel, which, now, COUNT)
             if delay:
                 _start_earlier(own, now, delay)
-            round_off(own["plans"], COUNT, own["finest"] if value == value else np.inf)
+            finest = own["finest"] if value == value else np.inf
+            round_off(own["plans"], COUNT, finest, own["grid"] if on_grid(own) else FREE)
             for at in range(WIDTH):
                 sent[count, at] = own["plans"][COUNT, at]
             count += 1
@@ -157,10 +163,9 @@ def _start_earlier(own: np.void, now: int, delay: int) -> None:
     """Move the plan's start back to the reading that is due, through the readings since."""
     due = now - delay
     value = own["readings"][due % KEPT]
-    own["plans"][COUNT, VALUE] = own["filled"][now % KEPT]
     for knot in range(KNOTS):
         at = due + AGES[knot]
-        later = own["filled"][at % KEPT] if at <= now else expected(own["plans"], COUNT, at)
+        later = own["filled"][min(at, now) % KEPT] + offset(own["plans"], COUNT, max(at, now))
         own["ahead"][knot] = later - value
     for knot in range(KNOTS):
         own["plans"][COUNT, ORIGIN + 1 + knot] = own["ahead"][knot]

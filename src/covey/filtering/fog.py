@@ -101,6 +101,15 @@ class Fog:
             return []
         before = track.readings
         lines, piece = track.take(found)
+        self.counts["packets"] += 1
+        self.counts["messages"] += len(found.plans)
+        self.counts["heartbeats"] += not len(found.plans)
+        superseded = found.session in peer.tracks or device not in self._quiet
+        if track is not peer.track and track.ended and superseded:
+            # A late farewell must not put an earlier session's value up as the newest.
+            self._keep(peer, track)
+            self._keep(peer, peer.track)
+            return lines
         if track is not peer.track:
             lines = [*peer.track.fall_silent(), *lines]
             peer.track, peer.astray, peer.since = track, 0, None
@@ -117,9 +126,6 @@ class Fog:
             if peer.astray % _ASK_AGAIN == 0:
                 self._orders.setdefault(device, Orders()).resync = True
             peer.astray += 1
-        self.counts["packets"] += 1
-        self.counts["messages"] += len(found.plans)
-        self.counts["heartbeats"] += not len(found.plans)
         if found.models is not None and track.names:
             self._averaging.add(track.names, found.models)
         if piece:

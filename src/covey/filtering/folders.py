@@ -11,9 +11,10 @@ from covey.errors import CoveyError
 from covey.files import write_atomically
 from covey.filtering import recordings
 from covey.filtering.columns import Layout
-from covey.filtering.comparing import ARIMA, NO_ARIMA, Comparison
+from covey.filtering.comparing import Comparison
 from covey.filtering.outcomes import Replay
 from covey.filtering.replaying import replay
+from covey.filtering.rewriting import rewritten
 from covey.filtering.settings import Delta
 from covey.runs.report.tables import inert
 
@@ -42,8 +43,8 @@ def replay_files(
     found = recordings.read(path, Layout(values, device, header, decimal, encoding, sheet))
     result = replay(found.streams, delta, channels=found.channels, **options)
     summary = result.summary
-    files = {
-        "reconstructed.csv": found.with_values(result.reconstructed),
+    files: dict[str, bytes | str] = {
+        "reconstructed.csv": rewritten(found, result.reconstructed),
         "alerts.csv": _alerts(result),
     }
     if report:
@@ -66,8 +67,6 @@ def cautions(summary: Mapping[str, Any]) -> list[str]:
             f"The eigenvalue error, {summary['eigenvalue_error']:.3g}, is over the tolerance. "
             "Ask for a smaller one, or a shorter --window."
         )
-    if "comparison" in summary and ARIMA not in summary["comparison"]["energy_efficiency"]:
-        found.append(NO_ARIMA)
     return found
 
 

@@ -16,11 +16,12 @@ _LONGEST = 65_536  # characters in a line
 
 
 def read(
-    source: TextIO, layout: Layout, name: str
+    source: TextIO, layout: Layout, name: str, bare: bool = False
 ) -> tuple[tuple[str, ...], Iterator[list[float]]]:
     """The channels' names, and the readings. With a device column, only those of `name`.
 
-    A cell that is no number is a missing value: one garbled line must not stop a sensor.
+    If `bare`, a line is one cell. A cell that is no number is a missing value, as are all of a line
+    with cells too few or too many: one garbled line must neither stop a sensor nor pass for sound.
     """
     if layout.sheet:
         raise CoveyError("--sheet has no effect on the standard input.")
@@ -29,9 +30,9 @@ def read(
     if first is None:
         raise CoveyError("The standard input is empty.")
     marks = "\t;| " if layout.decimal == "comma" else "\t;|, "
-    delimiter = next((it for it in marks if it in first), marks[0])
-    if [plain_name(first)] == [plain_name(it) for it in layout.needed(True)]:
-        delimiter = "\t"  # one column, whose name may have a space in it
+    delimiter: str | None = next((it for it in marks if it in first), None)
+    if bare or [plain_name(first)] == [plain_name(it) for it in layout.needed(True)]:
+        delimiter = None  # one column, which may have a comma or a space in it
     cells, header = _cells(first, delimiter), layout.header
     if header is None:
         header = not positional(layout) or layout.header_in(cells, "the standard input")
@@ -43,11 +44,13 @@ def read(
             raise CoveyError(f"The first line must have one column {column!r}: {listing(keys)}.")
         places.append(keys.index(plain_name(column)))
 
+    width = max(at + 1 for at, it in enumerate(cells) if it or at in places)
+
     def readings() -> Iterator[list[float]]:
         faults = 0
         for line in lines if header else chain([first], lines):
             row = _cells(line, delimiter)
-            fits = len(row) > max(places) and not "".join(row[len(keys) :]).strip()
+            fits = len(row) >= width and not "".join(row[len(keys) :]).strip()
             if fits and layout.device and row[places[-1]].strip() != name:
                 continue
             values = _values(row, places[: len(channels)], layout) if fits else [math.inf]
@@ -77,5 +80,7 @@ def _lines(source: TextIO) -> Iterator[str]:
             yield line
 
 
-def _cells(line: str, delimiter: str) -> Sequence[str]:
+def _cells(line: str, delimiter: str | None) -> Sequence[str]:
+    if delimiter is None:
+        return [line.strip('"')]
     return next(csv.reader([line.replace("\r", " ")], delimiter=delimiter, skipinitialspace=True))

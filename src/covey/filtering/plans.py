@@ -21,8 +21,11 @@ LARGEST_OFFSET = 127  # in steps
 LARGEST_EXPONENT = 1000
 
 # A plan is a row of floats. ORIGIN is the offset at age 0, and the knots follow it.
-CHANNEL, READING, VALUE, STEP, ORIGIN = range(5)
+CHANNEL, READING, VALUE, STEP, GRID, ORIGIN = range(6)
 WIDTH = ORIGIN + 1 + KNOTS
+
+# What a plan's offsets are rounded to: nothing, whole numbers, or the points midway between them.
+FREE, WHOLE, MIDWAY = range(3)
 
 # What was sent for one reading of one channel.
 SILENT, BARE, PLANNED = range(3)
@@ -31,6 +34,7 @@ _PLACE = np.interp(np.arange(HORIZON + 1), (0, *AGES), np.arange(KNOTS + 1))
 _BEFORE = np.minimum(_PLACE.astype(np.uint64), KNOTS - 1)
 _BEYOND = _PLACE - _BEFORE
 _LARGEST_STEP = 2.0**LARGEST_EXPONENT
+_WIDEST_ON_GRID = 1024  # past this δ, one more number is no gain
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
@@ -43,14 +47,35 @@ def compiled(function: Kernel) -> Kernel:
     )
 
 
+def grid_for(delta: float) -> tuple[int, float]:
+    """For readings that are whole numbers: the grid on which ±δ holds most, and half that many.
+
+    Off the grid it holds 2δ of them on average, so the grid does what a wider δ would.
+
+    >>> grid_for(5.0) == (WHOLE, 5.5), grid_for(4.6) == (MIDWAY, 5.0)
+    (True, True)
+    """
+    if not 0 < delta < _WIDEST_ON_GRID:
+        return FREE, delta
+    held = int(2 * delta) + 1
+    return WHOLE if held % 2 else MIDWAY, held / 2
+
+
 @compiled
-def expected(plans: np.ndarray, row: int, reading: int) -> float:
-    """The value that the plan in this row gives a reading. Past the horizon it is level."""
+def offset(plans: np.ndarray, row: int, reading: int) -> float:
+    """How far the plan in this row has moved by a reading. Past the horizon it is level."""
     age = min(reading - int(plans[row, READING]), HORIZON)
     at = ORIGIN + int(_BEFORE[age])
-    return plans[row, VALUE] + (
-        plans[row, at] + (plans[row, at + 1] - plans[row, at]) * _BEYOND[age]
-    )
+    return plans[row, at] + (plans[row, at + 1] - plans[row, at]) * _BEYOND[age]
+
+
+@compiled
+def expected(plans: np.ndarray, row: int, reading: int) -> float:
+    """The value that the plan in this row gives a reading."""
+    moved = offset(plans, row, reading)
+    if plans[row, GRID] != FREE and reading != plans[row, READING]:
+        moved = np.floor(moved + 0.5) if plans[row, GRID] == WHOLE else np.floor(moved) + 0.5
+    return plans[row, VALUE] + moved
 
 
 @compiled
@@ -67,7 +92,7 @@ def within(value: float, estimate: float, delta: float) -> bool:
 
 
 @compiled
-def round_off(plans: np.ndarray, row: int, finest: float) -> None:
+def round_off(plans: np.ndarray, row: int, finest: float, grid: int) -> None:
     """Round a plan's offsets to what a message can hold. `finest` is a power of two."""
     largest = 0.0
     for at in range(ORIGIN + 1, WIDTH):
@@ -78,7 +103,7 @@ def round_off(plans: np.ndarray, row: int, finest: float) -> None:
         step = 0.0
     while step and largest > LARGEST_OFFSET * step:
         step *= 2
-    plans[row, STEP] = step
+    plans[row, STEP], plans[row, GRID] = step, grid if step else FREE
     inverse = 1 / step if step else 0.0
     for at in range(ORIGIN + 1, WIDTH):
         plans[row, at] = np.rint(plans[row, at] * inverse) * step + 0.0 if step else 0.0

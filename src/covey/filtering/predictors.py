@@ -18,7 +18,7 @@ from covey.filtering.plans import (
     VALUE,
     WIDTH,
     compiled,
-    expected,
+    offset,
 )
 
 NAMES = ("hold", "trend", "shared", "lms-slow", "lms-medium", "lms-fast", "regression")
@@ -34,6 +34,7 @@ _LEVELS = (1 / 4, 1 / 16, 1 / 200)  # the rates of three moving averages
 _FADE = 0.995  # of the counts, at each message
 _LEAD = 1.0  # the messages that a predictor must have saved before it replaces `hold`
 _CREDIT = 20.0  # the most that past savings count for
+_RUN = 8  # whole numbers in a row, after which more are expected
 _LARGEST = 1e6  # in δ: a wild reading must not overflow the sums
 
 STATE = np.dtype(
@@ -41,6 +42,9 @@ STATE = np.dtype(
         ("delta", "f8"),
         ("inverse", "f8"),  # of δ, or 0
         ("finest", "f8"),
+        ("grid", "i8"),  # and the δ that it is worth, while the readings are whole numbers
+        ("reach", "f8"),
+        ("whole", "i8"),  # how many of those have come in a row
         ("readings", "f8", KEPT),
         ("filled", "f8", KEPT),  # the same, with the last value in place of a missing one
         ("features", "f8", (KEPT, FEATURES)),
@@ -91,6 +95,7 @@ def observe(own: np.void, now: int, value: float) -> None:
             own["filled"][at] = value
     own["seen"] += own["readings"][slot] == value
     own["filled"][slot] = value
+    own["whole"] = own["whole"] + 1 if np.floor(value) == value else 0
     slope = scaled(value - own["filled"][(now - 1) % KEPT], own["inverse"])
     own["features"][slot, 0] = slope
     own["features"][slot, 1] = scaled(value - own["filled"][(now - 2) % KEPT], own["inverse"])
@@ -155,11 +160,19 @@ def draw_up(
 
 
 @compiled
+def on_grid(own: np.void) -> bool:
+    """Whether the readings look like whole numbers."""
+    return bool(own["whole"] >= _RUN)
+
+
+@compiled
 def missed(own: np.void, now: int, allowed: int) -> int:
     """Count a message for each predictor whose plan misses the newest reading; a bit for each."""
     value, misses = own["readings"][now % KEPT], 0
+    reach = own["reach"] if on_grid(own) else own["delta"]
     for which in range(COUNT):
-        misses |= (not abs(value - expected(own["plans"], which, now)) <= own["delta"]) << which
+        error = abs(value - own["plans"][which, VALUE] - offset(own["plans"], which, now))
+        misses |= (not (error <= own["delta"] or (which != HOLD and error < reach))) << which
     if now == 0:
         misses = allowed | 1
     elif value != value:

@@ -1,9 +1,7 @@
-"""Streams from tables, and the same tables with the fog's values in them."""
+"""Streams from tables."""
 
-import csv
-import io
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,13 +13,11 @@ import pandas as pd
 from covey.data import patterns
 from covey.data.samples import Findings
 from covey.data.tables.files import PARQUET, TEXT, WORKBOOKS, Table, read_tables
-from covey.data.tables.numbers import number, numbers
+from covey.data.tables.numbers import numbers
 from covey.data.tables.sources import field_values
 from covey.errors import CoveyError, suggestion
 from covey.experiment.data_settings import Data
-from covey.experiment.table_settings import plain_name
 from covey.filtering.columns import Layout, positional
-from covey.runs.report.tables import inert
 from covey.statistics.holdings import natural
 
 _SUFFIXES = {*TEXT, *PARQUET, *WORKBOOKS, ".log"}
@@ -52,38 +48,6 @@ class Recordings:
         chosen = list(self.streams.values()) if device is None else [self.streams[device]]
         return self.channels, (row.tolist() for stream in chosen for row in stream)
 
-    def with_values(self, streams: Mapping[str, np.ndarray]) -> str:
-        """The input's rows in order, as CSV, with these in the value columns.
-
-        Numbers are written with as many digits as it takes to read back the very same float.
-        """
-        values = np.empty((sum(map(len, self.tables)), len(self.channels)))
-        for name, rows in self.rows.items():
-            values[rows] = streams[name]
-        frames, start = [], 0
-        names: dict[tuple[str, int], object] = {}
-        for table in self.tables:
-            keys, cells = [plain_name(it) for it in table.header], {}
-            replaced = dict(zip(map(plain_name, self.channels), values[start:].T, strict=True))
-            for at, key in enumerate(keys):
-                place = key, keys[:at].count(key)  # names may repeat, and differ between files
-                names.setdefault(place, inert(table.header[at]))
-                own = replaced[key][: len(table)] if key in replaced else _text(table, at)
-                cells[list(names).index(place)] = own
-            frames.append(pd.DataFrame(cells))
-            start += len(table)
-        frame = pd.concat(frames, ignore_index=True).sort_index(axis=1)
-        header = list(names.values())
-        if self.folder:
-            files = np.array([inert(table.name) for table in self.tables], object)
-            frame[len(header)] = np.repeat(files, [len(table) for table in self.tables])
-            header.append("source_file" if ("file", 0) in names else "file")
-        file = io.StringIO()
-        if self.header:
-            csv.writer(file, lineterminator="\n").writerow(header)
-        frame.to_csv(file, header=False, index=False, lineterminator="\n")
-        return file.getvalue()
-
 
 def read(path: Path, layout: Layout) -> Recordings:
     """Rows are taken in the order of the files. Without a device column, a file is a device."""
@@ -92,8 +56,8 @@ def read(path: Path, layout: Layout) -> Recordings:
         header = _has_header(*files[0], layout) if layout.header is None else layout.header
         channels, needed = layout.channels(header), layout.needed(header)
         tables = [it for file in files for it in _tables(*file, layout, header, needed)]
-        values = np.concatenate([numbers(table, channels) for table in tables])
-        owners = np.concatenate([_owners(table, layout.device) for table in tables])
+        values = np.concatenate([numbers(it, channels) for it in tables])
+        owners = np.concatenate(_owners(tables, layout.device))
     codes, names = pd.factorize(owners)
     order = np.argsort(codes, kind="stable")
     rows = dict(zip(names, np.split(order, np.cumsum(np.bincount(codes))[:-1]), strict=True))
@@ -137,21 +101,15 @@ def _has_header(path: Path, name: str, layout: Layout) -> bool:
     return layout.header_in([str(cell) for cell in first], name)
 
 
-def _owners(table: Table, column: str | None) -> np.ndarray:
-    if column is None:
-        return np.full(len(table), Path(table.name).with_suffix("").as_posix(), object)
-    return field_values(table, [column], {})[column]
-
-
-def _text(table: Table, at: int) -> Any:
-    """A column that is passed through, with nothing that a spreadsheet would run."""
-    codes, cells = pd.factorize(table.cells.iloc[:, at].astype(object), use_na_sentinel=False)
-    safe = [it if inert(it) is it or _is_number(it) else inert(it) for it in cells.tolist()]
-    return np.array(safe, object)[codes]
-
-
-def _is_number(text: str) -> bool:
-    return not (np.isinf(number(text)) and np.isinf(number(text, "comma")))
+def _owners(tables: Sequence[Table], column: str | None) -> list[np.ndarray]:
+    if column is not None:
+        return [field_values(table, [column], {})[column] for table in tables]
+    names = [Path(table.name).with_suffix("").as_posix() for table in tables]
+    if len(set(names)) < len(names):  # such as night.1.log beside night.1.csv
+        names = [table.name for table in tables]
+    return [
+        np.array([name], object).repeat(len(it)) for name, it in zip(names, tables, strict=True)
+    ]
 
 
 @contextmanager

@@ -10,21 +10,30 @@ from covey.filtering.plans import KNOTS, compiled
 from covey.filtering.predictors import FEATURES, KEPT, SHARED, outcome
 
 _RIDGE = 8.0
+_MEMORY = 1200  # lessons
 
 
 @compiled
-def add_lesson(state: np.ndarray, sums: np.ndarray, lesson: np.ndarray, then: int) -> None:
+def add_lesson(
+    state: np.ndarray, sums: np.ndarray, solved: np.ndarray, lesson: np.ndarray, then: int
+) -> None:
     """Add one reading's features and outcomes to `sums`, which is `[XᵀX XᵀY]`'s upper part."""
-    inputs, unrest = len(sums), 0.0
+    inputs, surprise = len(sums), 0.0
     for channel in range(len(state)):
         own = state[channel]
         for at in range(FEATURES):
             lesson[channel * FEATURES + at] = own["features"][then % KEPT, at]
         for knot in range(KNOTS):
             lesson[inputs + channel * KNOTS + knot] = outcome(own, then, knot)
-        unrest += lesson[channel * FEATURES] * lesson[channel * FEATURES]
-    # Squared error would be ruled by violent moments, in which every plan fails anyway.
-    weight = 1 / (1 + 2 * unrest / len(state))
+    for channel in range(len(state)):
+        near, far = channel * KNOTS, channel * KNOTS + 2
+        soon, later = lesson[inputs + near], lesson[inputs + far]
+        for at in range(np.uint64(inputs)):
+            soon -= solved[near, at] * lesson[at]
+            later -= solved[far, at] * lesson[at]
+        surprise += soon * soon + later * later
+    # A wide miss costs no more messages than a narrow one, so it must not rule the squared error.
+    weight = 1 / (1 + surprise / len(state))
     for row in range(inputs):
         factor = weight * lesson[row]
         # Unsigned indices, from a multiple of 8, let the compiler use vector instructions.
@@ -68,7 +77,7 @@ def refresh(state: np.ndarray, sums: np.ndarray, solved: np.ndarray, lessons: in
     if regular or lessons & (lessons - 1) == 0:
         solve(state, sums, solved)
     if regular:
-        keep = 1 - min(4 * len(sums) / 2400, 0.1)
+        keep = 1 - min(4 * len(sums) / _MEMORY, 0.15)
         for row in range(len(sums)):
             for column in range(sums.shape[1]):
                 sums[row, column] *= keep

@@ -11,8 +11,11 @@ import numpy as np
 from covey.errors import CoveyError
 from covey.filtering.plans import (
     CHANNEL,
+    FREE,
+    GRID,
     KNOTS,
     LARGEST_EXPONENT,
+    MIDWAY,
     ORIGIN,
     STEP,
     VALUE,
@@ -32,7 +35,7 @@ MODEL = np.dtype([("lessons", "<u4"), ("weights", "<f2", (FEATURES, KNOTS))])
 
 _NAMES, _DELTAS, _MODELS, _LAST = 1, 2, 4, 8
 _RESYNC, _REPORT, _DELTA = 1, 2, 4
-_HAS_PLAN = 0x80
+_HAS_PLAN = 0x80  # in the channel's byte, where the two bits below it hold the grid
 _FLOAT = np.dtype("<f8")
 _WEIGHTS = MODEL["weights"]
 
@@ -72,7 +75,8 @@ class Packet:
             if step:
                 offsets = (int(it / step) for it in plan[ORIGIN + 1 :])
                 exponent = math.frexp(step)[1] - 1
-                parts.append(PLANNED_ENTRY.pack(channel | _HAS_PLAN, value, exponent, *offsets))
+                channel |= _HAS_PLAN | int(plan[GRID]) * MOST_CHANNELS
+                parts.append(PLANNED_ENTRY.pack(channel, value, exponent, *offsets))
             else:
                 parts.append(BARE_ENTRY.pack(channel, value))
         header = HEADER.pack(flags, self.session, self.sequence, self.readings, self.epoch)
@@ -96,13 +100,16 @@ class Packet:
                 if content[source.at] & _HAS_PLAN:
                     channel, value, exponent, *offsets = source.take(PLANNED_ENTRY)
                     _require(abs(exponent) <= LARGEST_EXPONENT, "a step is out of range")
-                    channel, step = channel ^ _HAS_PLAN, math.ldexp(1, exponent)
+                    grid, channel = divmod(channel ^ _HAS_PLAN, MOST_CHANNELS)
+                    _require(grid <= MIDWAY, "a grid is unknown")
+                    step = math.ldexp(1, exponent)
                 else:
-                    (channel, value), step, offsets = source.take(BARE_ENTRY), 0.0, [0] * KNOTS
+                    (channel, value), offsets = source.take(BARE_ENTRY), [0] * KNOTS
+                    grid, step = FREE, 0.0
                 _require(before < channel < MOST_CHANNELS, "its channels are out of order")
                 _require(readings > 0 and not math.isinf(value), "a reading is impossible")
                 plans.append(
-                    [channel, readings - 1, value, step, 0, *(step * it for it in offsets)]
+                    [channel, readings - 1, value, step, grid, 0, *(step * it for it in offsets)]
                 )
                 before = channel
         rows = np.array(plans, np.float64).reshape(-1, WIDTH)

@@ -147,7 +147,7 @@ def device(
     )
     if path == "-":
         source = io.TextIOWrapper(sys.stdin.buffer, encoding or "utf-8", "replace")
-        channels, readings = lines.read(source, layout, name)
+        channels, readings = lines.read(source, layout, name, bare)
     else:
         channels, readings = recordings.read(Path(path), layout).of(name if device else None)
     options = _given(predictors=predictor, heartbeat=heartbeat, delay=delay)
