@@ -73,8 +73,9 @@ def test_zoom_and_stretch_change_the_slope_of_a_ramp():
     ramp = torch.arange(9.0) - 4
     x = torch.stack([ramp.expand(9, 9), ramp[:, None].expand(9, 9)])[None]
     torch.testing.assert_close(augment(x, Always(-1), zoom=0.25), 0.8 * x)
-    stretched = augment(x, Always(-1), stretch=0.25)
-    torch.testing.assert_close(stretched, x * torch.tensor([0.8, 1])[:, None, None])
+    stretched = augment(x, Always(-1), stretch=0.5625)
+    expected = x * torch.tensor([0.8, 1.25])[:, None, None]
+    torch.testing.assert_close(stretched, expected.clamp(-4, 4))
 
 
 def test_light_follows_the_images_own_mean_and_deviation():

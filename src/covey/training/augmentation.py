@@ -57,11 +57,11 @@ def _moved(x: torch.Tensor, settings: Augmentation, draw: Draw) -> torch.Tensor:
     flip, turn, zoom, stretch = draw(4).T
     sides = np.array([x.shape[3], x.shape[2]])
     angle = np.radians(settings.rotate) * turn
-    zoom, stretch = (1 + settings.zoom) ** zoom, (1 + settings.stretch) ** stretch
-    wide = zoom * stretch * np.where(settings.flip & (flip < 0), -1, 1)
+    zoom, stretch = (1 + settings.zoom) ** zoom, (1 + settings.stretch) ** (stretch / 2)
+    wide, high = zoom * stretch * np.where(settings.flip & (flip < 0), -1, 1), zoom / stretch
     cos, sin = np.cos(angle), np.sin(angle)
     # Where each new pixel is read, in pixels from the centre. A whole shift blurs nothing.
-    linear = np.stack([cos * wide, -sin * zoom, sin * wide, cos * zoom], 1).reshape(-1, 2, 2)
+    linear = np.stack([cos * wide, -sin * high, sin * wide, cos * high], 1).reshape(-1, 2, 2)
     shift = np.round(draw(2) * settings.shift * sides)
     # grid_sample measures each axis in half its side.
     theta = np.dstack([linear * sides, 2 * shift]) / sides[:, None]
