@@ -35,7 +35,9 @@ def messages(name, streams):
         hold, ours, delayed = at(predictors=["hold"], share=0), at(), at(delay=1)
         print(
             f"{name}, δ {delta}: hold {share(hold):.3f}, ours {share(ours):.3f} "
-            f"({share(ours) / share(hold) - 1:+.1%}; bytes {ours.bytes / hold.bytes - 1:+.0%}; "
+            f"({share(ours) / share(hold) - 1:+.1%}; "
+            f"in all {ours.messages / hold.messages - 1:+.1%}; "
+            f"bytes {ours.bytes / hold.bytes - 1:+.0%}; "
             f"heartbeats {ours.total.heartbeats / ours.samples:.4f}), "
             f"with a delay of 1 {share(delayed):.3f} ({share(delayed) / share(hold) - 1:+.1%}), "
             f"outside δ {ours.errors['outside_delta'] + delayed.errors['outside_delta']}"

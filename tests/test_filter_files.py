@@ -71,6 +71,12 @@ def test_a_report_of_one_blank_reading():
     assert "too few rows" in Path("out/report.html").read_text("utf-8")
 
 
+def test_a_report_of_the_largest_delta():
+    Path("in.csv").write_text("v\n1\n-5\n9\n")
+    assert filtering.replay_files("in.csv", "v", 1e308, out="out")["messages"] == 1
+    assert "Infinity" not in Path("out/summary.json").read_text()
+
+
 def test_values_read_back_bit_for_bit_with_a_delta_each():
     frame = table()
     _, rows = replayed("in.csv", ["GL", "hr"], [2, 0.01], device="id", share=0)

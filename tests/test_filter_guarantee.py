@@ -124,7 +124,7 @@ def test_the_predictors_give_the_same_bits_everywhere():
     result = filtering.replay({"a": rows, "b": rows[::-1]}, 1.3, window=32)
     assert sum(count > 0 for count in result.uses.values()) >= 4
     digest = hashlib.sha256(result.reconstructed["a"].astype("<f8").tobytes()).hexdigest()
-    assert digest[:16] == "b26cf18e3fcc6325"
+    assert digest[:16] == "b85d04d760bdf760"
 
 
 def test_the_future_changes_nothing():

@@ -14,8 +14,8 @@ pytestmark = pytest.mark.acceptance
 @pytest.mark.parametrize(
     ("path", "layout", "holds", "most"),
     [
-        ("forth_trace", Layout(["2-7"]), (0.264, 0.151, 0.072, 0.041), 0.8),
-        ("cgm/example_data_hall.csv", Layout(["gl"], "id"), (0.238, 0.110, 0.044, 0.022), 0.92),
+        ("forth_trace", Layout(["2-7"]), (0.264, 0.151, 0.072, 0.041), 0.75),
+        ("cgm/example_data_hall.csv", Layout(["gl"], "id"), (0.238, 0.110, 0.044, 0.022), 0.86),
     ],
 )
 def test_fewer_messages_than_hold_and_a_tolerance_kept(public, path, layout, holds, most):

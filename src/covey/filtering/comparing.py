@@ -10,7 +10,7 @@ import numpy as np
 from covey.filtering import baselines
 from covey.filtering.outcomes import Replay
 from covey.filtering.plans import BARE
-from covey.filtering.replaying import run, spread
+from covey.filtering.replaying import in_units, run, spread
 from covey.filtering.tolerance import Spectrum
 from covey.filtering.traffic import Traffic
 
@@ -21,6 +21,7 @@ FACTORS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 _MOST_STREAMS = 50
 _MOST_READINGS = 400_000
 _STRETCHES = 16
+_LARGEST_DELTA = 1e200  # so that its multiples stay finite, and can be plotted
 
 
 class Comparison:
@@ -35,7 +36,7 @@ class Comparison:
         self.whole = sum(it.size for it in self.streams.values()) == result.samples
         self._units = {name: result.units[name] for name in names}
         self._setup = result.setup
-        self.delta = _reference(result)
+        self.delta = np.minimum(_reference(result), _LARGEST_DELTA)
         """Each channel's δ at a factor of 1."""
         self._models = {
             name: [baselines.fit_arima(it) for it in values.T]
@@ -102,7 +103,7 @@ class Comparison:
     ) -> list[Traffic]:
         found = []
         for name, values in self.streams.items():
-            deltas = factor * self.delta * self._units[name]
+            deltas = in_units(factor * self.delta, self._units[name])
             columns = np.ascontiguousarray(values.T)
             kinds = np.stack([scheme(it, deltas[at], name, at) for at, it in enumerate(columns)], 1)
             found.append(Traffic.of(name, self._setup.channels, kinds, self._setup.heartbeat))

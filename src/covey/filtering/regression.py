@@ -73,11 +73,12 @@ def solve(state: np.ndarray, sums: np.ndarray, solved: np.ndarray) -> None:
 @compiled
 def refresh(state: np.ndarray, sums: np.ndarray, solved: np.ndarray, lessons: int) -> None:
     """Solve when it is due: often at first, then seldom enough to cost less than the lessons."""
-    regular = lessons % (4 * len(sums)) == 0
+    pause = max(4 * len(sums), 64)
+    regular = lessons % pause == 0
     if regular or lessons & (lessons - 1) == 0:
         solve(state, sums, solved)
     if regular:
-        keep = 1 - min(4 * len(sums) / _MEMORY, 0.15)
+        keep = 1 - min(pause / _MEMORY, 0.15)
         for row in range(len(sums)):
             for column in range(sums.shape[1]):
                 sums[row, column] *= keep

@@ -135,7 +135,7 @@ class _Link:
         truth = values.reshape(len(values), -1)
         own = Filter(len(units), setup.predictors, setup.delay)
         if setup.delta:
-            own.set_delta(_finite(np.array(setup.delta), units))
+            own.set_delta(in_units(np.array(setup.delta), units))
         plans, kinds = np.zeros((len(units), WIDTH)), np.zeros(truth.shape, np.uint8)
         return _Link(truth, units, own, plans, np.empty(truth.shape), kinds)
 
@@ -151,7 +151,7 @@ class _Link:
 def _announce(links: Sequence[_Link], orders: wire.Orders, setup: Setup) -> None:
     for link in links:
         if orders.delta is not None:
-            link.filter.set_delta(_finite(orders.delta, link.units))
+            link.filter.set_delta(in_units(orders.delta, link.units))
         for name, weights in orders.models.items():
             link.filter.adopt(setup.channels.index(name), weights)
 
@@ -165,7 +165,8 @@ def _window(links: Sequence[_Link], start: int, end: int) -> tuple[np.ndarray, n
     return values.reshape(end - start, -1), kinds.reshape(end - start, -1)
 
 
-def _finite(delta: np.ndarray | float, units: np.ndarray) -> np.ndarray:
+def in_units(delta: np.ndarray | float, units: np.ndarray) -> np.ndarray:
+    """Each channel's δ in its readings' units, short of infinity."""
     with np.errstate(over="ignore"):
         return np.minimum(delta * units, np.finfo(float).max)
 

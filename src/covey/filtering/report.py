@@ -16,6 +16,7 @@ from covey.runs.report.templates import render
 
 _SHOWN = 200  # readings of a stream
 _STREAMS = 4
+_HUGE = 1e300
 _SCHEMES = (comparing.OURS, comparing.HOLD, comparing.COMBINED, comparing.ARIMA)
 _COLOURS = dict(zip(_SCHEMES, COLOURS, strict=False)) | {comparing.EVERYTHING: COLOURS[-1]}
 
@@ -84,6 +85,9 @@ def _signal(result: Replay, device: str, channel: str) -> tuple[str, Markup]:
     busy = np.add.reduceat(sent.astype(int), np.arange(0, max(rows - _SHOWN + 1, 1), _SHOWN))
     start = _SHOWN * int(np.argsort(busy)[len(busy) * 3 // 4])
     shown = np.arange(start, min(start + _SHOWN, rows))
+    # Matplotlib overflows on a span near the largest float.
+    unit = _HUGE if (np.abs(truth[shown]) > _HUGE).any() else 1.0
+    truth, known = truth / unit, known / unit
 
     def draw(axes: Axes) -> None:
         axes.plot(shown, truth[shown], color="#9aa3ad", linewidth=2.2, label="Signal")
@@ -95,7 +99,7 @@ def _signal(result: Replay, device: str, channel: str) -> tuple[str, Markup]:
         axes.margins(y=0.2)
         axes.legend(frameon=False, ncols=3, loc="upper center", borderaxespad=0)
 
-    return one_line(f"{device}: {channel}"), inline(chart(draw))
+    return one_line(f"{device}: {channel}" + f", in {unit:g}" * (unit > 1)), inline(chart(draw))
 
 
 def _windows(result: Replay) -> list[tuple[str, Markup]]:
