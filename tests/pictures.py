@@ -47,7 +47,10 @@ def settings(path="data", **more):
         "data": {"format": "images", "path": str(path)},
         "images": {"size": 16, "colour": "grey"},
     }
-    return load(table, {key.replace("__", "."): it for key, it in more.items()}).table()
+    for key, value in more.items():
+        section, _, name = key.rpartition("__")
+        (table.setdefault(section, {}) if section else table)[name] = value
+    return load(table).table()
 
 
 def loaded(path="data", **more):

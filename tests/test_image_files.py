@@ -1,5 +1,6 @@
 """Each way to save a picture gives that picture."""
 
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -27,6 +28,13 @@ def read(path, **settings):
 def rotated(path):
     exif = Image.Exif()
     exif[0x0112] = 6  # turn clockwise to view
+    return save(path, np.rot90(SCENE).copy(), exif=exif)
+
+
+def rotated_with_an_odd_tag(path):
+    tags = (0x0112, 3, 1, b"\6"), (0x011A, 2, 3, b"ab")  # the resolution as text
+    exif = b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(tags))
+    exif += b"".join(struct.pack("<HHI4s", *tag) for tag in tags) + bytes(4)
     return save(path, np.rot90(SCENE).copy(), exif=exif)
 
 
@@ -71,10 +79,21 @@ WAYS = {
     "white-is-zero.tif": white_is_zero,
     "rotated.png": rotated,
     "rotated.tif": rotated,
+    "odd-tag.png": rotated_with_an_odd_tag,
+    "junk-tags.png": lambda path: save(path, SCENE, exif=b"Exif\0\0junkjunk"),
+    "bmp.dcm": lambda path: save(path, SCENE, format="BMP"),
+    "gif": lambda path: save(path, SCENE, format="GIF"),
+    "webp.dat": lambda path: save(path, SCENE, format="WEBP", lossless=True),
     "plain.dcm": lambda path: save_dicom(path, SCENE),
     "1.2.840.1": lambda path: save_dicom(path, TWELVE, bits=12),
     "dicom.png": lambda path: save_dicom(path, SCENE),
     "inverted.dcm": lambda path: save_dicom(path, 4095 - TWELVE, "MONOCHROME1", 12),
+    "inverse.dcm": lambda path: save_dicom(path, 255 - SCENE, PresentationLUTShape="INVERSE"),
+    "both.dcm": lambda path: save_dicom(
+        path, 255 - SCENE, "MONOCHROME1", PresentationLUTShape="INVERSE"
+    ),
+    "empty-slope.dcm": lambda path: save_dicom(path, SCENE, RescaleSlope=None, RescaleIntercept=0),
+    "lone-intercept.dcm": lambda path: save_dicom(path, WIDE + 300, RescaleIntercept=-300),
     "rescaled.dcm": lambda path: save_dicom(
         path, 2 * WIDE + 1000, RescaleSlope=0.5, RescaleIntercept=-500
     ),

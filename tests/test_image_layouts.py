@@ -4,8 +4,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from pictures import classes, loaded, picture, pixels, save, sizes, tree
+from pictures import classes, loaded, picture, pixels, save, settings, sizes, tree
 
+import covey
 from covey.errors import CoveyError
 
 FIVE = {"partition__kind": "iid", "partition__clients": 5}
@@ -24,6 +25,11 @@ def both(*folders):
         both("{}/train", "{}/val", "{}/test"),
         both("images/train/{}", "images/val/{}", "images/test/{}"),
         both("train/train/{}", "val/val/{}", "test/test/{}"),
+        both("train/Train/{}", "val/Validation/{}", "test/Test/{}"),
+        both("{}", "val/{}", "test/{}"),
+        [*both("train/{}", "val/{}"), "test/CAT", "test/Dog "],
+        both("Mes données (1)/été/train/{}", "Mes données (1)/été/val/{}")
+        + both("Mes données (1)/été/test/{}", "__MACOSX/Mes données (1)/été/test/{}"),
     ],
 )
 def test_given_splits_in_their_usual_spellings(folders):
@@ -46,6 +52,13 @@ def test_given_splits_in_their_usual_spellings(folders):
         (both("train/a/{}", "train/b/{}", "test/b/{}"), ["a", "b"], None),
         (both(*(f"{{}}/p{n}" for n in range(6))), ["all"], 6),
         (both(*(f"patient_{n}/{{}}" for n in range(6))), ["all"], 6),
+        ([f"{y}/{y}-2020/p{n}" for y in ("cat", "dog") for n in range(6)], ["all"], 6),
+        (
+            [*both("east/{}", "north/{}"), "south/Cat", "south/Dog"],
+            ["east", "north", "south"],
+            None,
+        ),
+        (["north/cat", "north/dog", "south/CAT", "south/DOG"], ["north", "south"], None),
         (both(*(f"site{n % 2}/p{n}/{{}}" for n in range(10))), ["site0", "site1"], 10),
         ([f"{y}/{y}{n}x/series" for y in ("cat", "dog") for n in range(5)], ["all"], 10),
     ],
@@ -63,8 +76,55 @@ def test_a_class_may_be_called_train():
     assert classes(loaded("split")) == ["car", "train"]
 
 
-def test_numbered_folders_are_ambiguous_until_a_pattern_says():
-    tree(*both(*(f"{{}}/{n}" for n in range(6))), each=2)
+def test_one_class_under_two_spellings_is_merged_only_across_splits():
+    tree("train/no_tumor", "train/tumor", "test/NoTumor", "test/tumour", each=5)
+    found = loaded(split__validation=0)
+    assert len(classes(found)) == 3
+    assert "test images but no training images: tumour." in found.findings.notes[-1]
+    tree("Cat", "cat", "dog", each=2, root="twins")
+    if len(list(Path("twins").iterdir())) == 3:  # not where the file system ignores case
+        assert classes(loaded("twins", split__kind="none")) == ["Cat", "cat", "dog"]
+
+
+@pytest.mark.parametrize("inner", [("40X", "100X"), ("1", "2")])
+def test_folders_named_like_classes_are_not_sites(inner):
+    found = loaded(tree(*(f"{y}/{it}" for y in ("benign", "malignant") for it in inner), each=3))
+    assert (classes(found), list(found.clients)) == (["benign", "malignant"], ["all"])
+
+
+@pytest.mark.parametrize("folders", [both("{}", "again/{}"), both("train/{}", "unseen/{}")])
+def test_a_second_tree_of_the_classes_is_counted_and_not_read(folders):
+    found = loaded(tree(*folders, each=5))
+    assert (classes(found), list(found.clients)) == (["cat", "dog"], ["all"])
+    assert (sum(sizes(found).values()), len(found.findings.ignored)) == (10, 10)
+
+
+@pytest.mark.parametrize("site", ["{}/{{}}", "{}/train/{{}}"])
+def test_a_test_folder_beside_the_sites_is_never_trained_on(site):
+    tree(*both(site.format("north"), site.format("south"), "test/{}"), each=4)
+    held = loaded(split__validation=0).clients
+    assert {name: {k: len(it) for k, it in own.items()} for name, own in held.items()} == {
+        "north": {"train": 8},
+        "south": {"train": 8},
+        "test": {"test": 8},
+    }
+
+
+def test_one_site_that_trains_is_dealt_out():
+    found = loaded(tree(*both("train/north/{}", "test/south/{}")), **FIVE)
+    assert (len(found.clients), sizes(found)["test"]) == (5, 20)
+
+
+@pytest.mark.parametrize(
+    "folders",
+    [
+        both(*(f"{{}}/{n}" for n in range(6))),
+        both(*(f"{{}}/ID0{n}" for n in range(6))),
+        [f"cat/Smith {it}" for it in "ABCDEF"] + [f"dog/Smith {it}" for it in "FGHIJK"],
+    ],
+)
+def test_what_may_be_patients_is_ambiguous_until_a_pattern_says(folders):
+    tree(*folders, each=2)
     with pytest.raises(CoveyError, match="classes or patients"):
         loaded()
     assert classes(loaded(data__pattern="{label}/{patient}/*")) == ["cat", "dog"]
@@ -75,6 +135,9 @@ def test_stray_files_are_counted():
     strays = [".DS_Store", "notes.txt", "train/cat/Thumbs.db", "train/cat/._scan1.png", "empty.csv"]
     for name in strays:
         Path("data", name).write_text("" if "empty" in name else "nothing")
+    for name in ("damaged.xlsx", "exported.csv"):
+        Path("data", name).write_bytes("côté".encode("utf-16"))
+        strays.append(name)
     images = ["preview.png", "test/unknown.png", "again/train/cat/a.png", "test/dog/.old/a.png"]
     for name in images:
         save(f"data/{name}")
@@ -93,6 +156,16 @@ def test_real_sites_take_the_place_of_simulated_ones():
     assert found.experiment.partition.kind == "field"
     assert len(loaded(data__client=[], **FIVE).clients) == 5
     assert len(loaded(data__only={"site": "north"}, **FIVE).clients) == 5
+
+
+def test_an_override_of_the_partition_pools_the_sites():
+    tree(*both("north/{}", "south/{}"))
+    found = covey.inspect(settings(**FIVE), set={"partition.clients": 4})
+    assert len(found.clients) == 4
+    assert "sites are pooled" in found.findings.notes[1]
+    assert len(covey.inspect(settings(**FIVE), set={"partition.kind": "field"}).clients) == 2
+    plain = covey.inspect(settings("data/north", **FIVE), set={"partition.clients": 4})
+    assert plain.experiment.data.client is None
 
 
 def test_a_pattern_names_any_fields():
@@ -133,6 +206,22 @@ def test_a_table_or_its_folder(how):
         assert sizes(found) == {"train": 28, "validation": 4, "test": 8}
         assert found.findings.notes[-1] == "20 patients are known from the patient field."
         assert not found.findings.ignored
+
+
+def test_a_table_within_a_wrapper_folder():
+    table()
+    Path("outer").mkdir()
+    Path("data").rename("outer/donne\u0301es")
+    found = loaded("outer")
+    assert (list(found.clients), classes(found)) == (["A", "B"], ["cat", "dog"])
+    assert not found.findings.ignored
+
+
+def test_an_unreadable_list_is_not_passed_over_for_the_folders():
+    tree("batch1", "batch2", each=2)
+    Path("data/list.csv").write_text("file,label\nbatch1/scan0.png,côté", "cp1252")
+    with pytest.raises(CoveyError, match="not UTF-8"):
+        loaded()
 
 
 def test_a_table_for_each_split():
@@ -183,6 +272,7 @@ def medmnist(change=lambda x: x, labels=lambda y: y):
     [np.asarray, np.asfortranarray, np.float64, lambda x: x / 255, lambda x: np.stack([x] * 3, 3)],
 )
 def test_medmnist(change):
+    save("data/preview.png")
     for path in (medmnist(change, np.float64), "data"):
         found = loaded(path)
         assert sizes(found) == {"train": 12, "validation": 4, "test": 6}
@@ -199,6 +289,7 @@ def test_medmnist(change):
         (lambda: save("a.png"), {}, "one image"),
         (lambda: tree("."), {}, "not in folders by class"),
         (lambda: tree("train", "test"), {}, "not in folders by class"),
+        (lambda: tree("patient1", "patient2"), {}, "named like patients"),
         (lambda: tree("a", "b"), {"data__client": "site"}, "no field 'site'"),
         (lambda: tree("a", "b"), {"data__pattern": "{x}/*"}, "needs a {label}"),
         (lambda: tree("a", "b"), {"data__sheet": "one"}, "no effect"),

@@ -14,7 +14,7 @@ from support import model_bytes, run
 from covey.data.images import catalogue, source, store
 from covey.data.images.decoding import decode
 from covey.devices.site import load_site
-from covey.errors import CoveyError
+from covey.errors import CoveyError, UnreadableError
 from covey.experiment.image_settings import Images
 from covey.experiment.loading import load
 
@@ -124,6 +124,13 @@ def test_a_patient_at_two_sites():
     assert sizes(loaded(images__patients="by-site", **holdout))["test"] == 12
 
 
+@pytest.mark.parametrize(("header", "patients"), [(lambda n: f"H{n // 4}", 6), (lambda n: "X", 24)])
+def test_headers_know_patients_better_than_folders_of_series(header, patients):
+    for n in range(24):
+        save_dicom(f"data/{'ab'[n % 2]}/series{n}/1.dcm", picture(n), PatientID=header(n))
+    assert loaded().findings.notes[1].startswith(f"{patients} patients")
+
+
 def test_ids_that_are_all_the_same():
     for patient in ("Anonymous", "0001"):
         for n in range(10):
@@ -198,6 +205,19 @@ def test_the_cache_follows_the_files_and_mends_itself(monkeypatch):
     assert (places(loaded()), len(decoded)) == (first, 24)
     save("data/test/cat/scan0.png", picture("another"))
     assert len(places(loaded()).keys() - first.keys()) == 1
+
+
+def test_the_cache_does_not_keep_a_fault_that_has_passed(monkeypatch):
+    def offline(path, settings):
+        if path.name == "scan0.png":
+            raise UnreadableError("it cannot be opened (Host is down)")
+        return decode(path, settings)
+
+    tree(*GIVEN, each=3)
+    with monkeypatch.context() as patch:
+        patch.setattr(catalogue, "decode", offline)
+        assert [len(loaded().findings.skipped) for _ in range(2)] == [4, 4]
+    assert (loaded().findings.skipped, sum(sizes(loaded()).values())) == ({}, 12)
 
 
 def test_without_a_cache(monkeypatch):

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from browsing import write_scans
 from nbclient import NotebookClient
-from support import blobs, run
+from support import blobs, run, write_npz
 
 import covey
 from covey import CoveyError, studio
@@ -23,6 +23,7 @@ from covey.experiment.loading import recipes
 from covey.studio import views
 from covey.studio.draft import BOTH, CENTRAL, FEDERATED, Draft
 from covey.studio.form import Form
+from covey.studio.model_panel import ModelPanel
 from covey.studio.runs import Shelf, State
 from covey.studio.settings import as_text, every
 from covey.studio.thumbnails import thumbnail
@@ -61,15 +62,16 @@ def test_every_recipe_can_be_trained_centrally_or_both_ways(recipe):
     assert draft.experiment().strategy.name == "median"
 
 
-def test_central_training_pools_real_sites_and_keeps_their_test_set():
+@pytest.mark.parametrize(("typed", "sites"), [({}, 2), ({"partition__clients": "3"}, 3)])
+def test_central_training_pools_real_sites_and_keeps_their_test_set(typed, sites):
     write_scans("scans/all", each=20, side=8)
     for file in sorted(Path("scans/all").glob("*/*.png")):
         home = Path("scans", f"site{int(file.stem) % 2}", file.parent.name)
         home.mkdir(parents=True, exist_ok=True)
         file.rename(home / file.name)
-    draft = form_of("medical-images", data__path="scans", images__copies="exact").draft
+    draft = form_of("medical-images", data__path="scans", images__copies="exact", **typed).draft
     tested = []
-    for draft.mode, clients in ((FEDERATED, 2), (CENTRAL, 1)):
+    for draft.mode, clients in ((FEDERATED, sites), (CENTRAL, 1)):
         loaded = load_clients(draft.experiment(), {}, 1).clients
         assert len(loaded) == clients
         parts = [own["test"].inputs(np.arange(len(own["test"])))["x"] for own in loaded.values()]
@@ -215,6 +217,47 @@ def test_a_failed_job_gives_its_message_and_frees_its_name(monkeypatch):
     assert "rounds cannot be 0" in failed.job.error()
     failed.forget()
     assert shelf.names() == []
+
+
+def test_a_run_that_was_killed_says_so_until_it_is_resumed_elsewhere():
+    killed = Shelf("runs").start("killed", "")
+    killed.job._process().kill()
+    while killed.job.alive:
+        time.sleep(0.05)
+    assert (killed.state(), killed.removable) == (State.FAILED, True)
+    assert "without a message" in killed.job.error()
+
+    killed.resume()
+    killed.job.stop()
+    while killed.job.alive:
+        time.sleep(0.05)
+    assert killed.state() == State.STOPPED
+
+    log = killed.job.home / "log.txt"
+    log.write_text("Error: The disk is full.")
+    os.utime(log, (0, time.time() - 60))
+    assert killed.state() == State.FAILED
+    run({"rounds": 1}, data=blobs(), out=killed.path)
+    assert (killed.state(), killed.removable) == (State.FINISHED, False)
+
+
+@pytest.mark.parametrize(
+    ("more", "offered"),
+    [
+        ({}, [None]),
+        ({"personalisation": {"method": "fine-tune", "compare": False}}, [None, "c0", "c1"]),
+        ({"personalisation": {"method": "head", "compare": False}}, ["c0", "c1"]),
+    ],
+)
+def test_each_model_that_is_offered_can_be_tried(more, offered):
+    data = write_npz("data", blobs((20, 20)))
+    run({"rounds": 1, "model": {"name": "dense"}} | more, data=data, out="runs/one")
+    panel = ModelPanel(1000)
+    panel.show(Shelf("runs")["one"])
+    assert (panel._client.values, panel._client.visible) == (offered, len(offered) > 1)
+    assert panel._whose == offered[0]
+    for client in offered:
+        assert len(covey.predict("runs/one", data / "c0.npz", client=client)) == 20
 
 
 def test_a_process_that_took_over_the_number_is_left_alone():

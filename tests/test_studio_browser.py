@@ -158,6 +158,26 @@ def test_runs_are_compared_and_devices_are_watched(browser, served):
     visit.page.close()
 
 
+def test_a_refused_run_outlives_its_page_until_it_is_removed(browser, served, tmp_path):
+    address, runs = served
+    (tmp_path / "empty").mkdir()
+    visit = Visit(browser, address)
+    visit.select("Recipe", "medical-images")
+    visit.type("Data folder", tmp_path / "empty")
+    visit.button("Train").click()
+    visit.sees_beside("Data folder", "holds no PNG")
+    visit.page.close()
+
+    visit = Visit(browser, address)
+    visit.turn_to("Runs")
+    visit.select("Run", "medical-images-fedavg-1")
+    visit.sees("holds no PNG")
+    visit.button("Remove").click()
+    expect(visit.button("Remove")).to_be_hidden()
+    assert "medical-images-fedavg-1" not in Shelf(runs).names()
+    visit.page.close()
+
+
 def test_only_this_users_own_page_gets_in(served):
     address, _ = served
     _, _, host, secret, _ = address.split("/")

@@ -160,7 +160,12 @@ def show_inspection(found: Inspection) -> None:
         if images and 1 < len(holdings) <= _MOST_CLIENTS and len(found.classes) <= _MOST_COLUMNS:
             _show_mix(found)
     if findings.traffic and found.experiment.signal:
-        _show_traffic(findings.traffic, found.experiment.signal.max_gap)
+        worn = found.experiment.data.wearable
+        _show_rates(
+            findings.traffic, found.experiment.signal.max_gap, "Reading" if worn else "Packet"
+        )
+        if not worn:
+            _show_transmitters(findings.traffic)
     for note in findings.notes:
         say(note)
     say(found.split)
@@ -190,22 +195,25 @@ def _show_mix(found: Inspection) -> None:
     console.print(table)
 
 
-def _show_traffic(files: dict[str, Traffic], max_gap: float) -> None:
-    """Rates, gaps and transmitters: of the files that are most worth a look, and of all."""
+def _show_rates(files: dict[str, Traffic], max_gap: float, noun: str) -> None:
+    """Rates and gaps: of the files that are most worth a look, and of all."""
     worst = sorted(files.items(), key=lambda file: (-file[1].gaps, file[1].rate))[:_MOST_CAPTURES]
     some = f", in the {len(worst)} files with the most gaps or the lowest rate"
-    columns = ("Packets", "Seconds", "Rate, Hz", "Gaps", "Longest, s")
-    table = _table("Packets" + some * (len(files) > len(worst)), "File", columns)
+    columns = (f"{noun}s", "Seconds", "Rate, Hz", "Gaps", "Longest, s")
+    table = _table(f"{noun}s" + some * (len(files) > len(worst)), "File", columns)
     for name, it in worst:
         cells = f"{it.packets:,}", f"{it.seconds:,.1f}", f"{it.rate:,.1f}", f"{it.gaps:,}"
         table.add_row(_printable(name), *cells, f"{it.silence:,.2f}")
     console.print(table)
     rates, gaps = [it.rate for it in files.values()], [it.gaps for it in files.values()]
-    say(f"Packet rate: {median(rates):,.1f} Hz (median), {min(rates):,.1f} to {max(rates):,.1f}.")
+    say(f"{noun} rate: {median(rates):,.1f} Hz (median), {min(rates):,.1f} to {max(rates):,.1f}.")
     say(
         f"Gaps of over {max_gap:g} s: {sum(gaps):,}, in {sum(map(bool, gaps)):,} files. The "
         f"longest silence is {max(it.silence for it in files.values()):,.2f} s."
     )
+
+
+def _show_transmitters(files: dict[str, Traffic]) -> None:
     packets, heard = Counter[str](), Counter[str]()
     for it in files.values():
         packets.update(it.transmitters)

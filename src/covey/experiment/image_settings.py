@@ -1,5 +1,6 @@
 """The settings for reading images."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, field_validator
@@ -38,3 +39,20 @@ class Images(Section):
         if isinstance(window, tuple) and window[0] >= window[1]:
             raise ValueError("it must be [low, high], with low below high")
         return window
+
+
+def implied(table: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """A file's `[partition]` gives way to the sites that images name. An override of it pools them.
+
+    >>> recipe = {"data": {"format": "images"}, "partition": {"kind": "iid", "clients": 5}}
+    >>> implied(recipe, {"partition.clients": 20}), implied(recipe, {"partition.kind": "field"})
+    ({'data.client': []}, {})
+    """
+
+    def value(name: str, key: str) -> Any:
+        stated = table[name].get(key) if isinstance(table.get(name), Mapping) else None
+        return overrides.get(f"{name}.{key}", stated)
+
+    asked = any(key.startswith("partition.") for key in overrides)
+    dealt = value("partition", "kind") not in (None, "field") and value("partition", "clients") != 1
+    return {"data.client": []} if asked and dealt and value("data", "format") == "images" else {}

@@ -6,6 +6,7 @@ from typing import Any
 import tomli_w
 
 import covey
+from covey.experiment.image_settings import implied
 from covey.experiment.loading import recipes
 from covey.experiment.schema import Experiment
 from covey.studio.settings import SECTIONS, every
@@ -91,7 +92,8 @@ class Draft:
 
     def overrides(self) -> dict[str, Any]:
         """The changes, with all that follows from them and from the way to train."""
-        changes = self.public() | self.changes
+        # Stated here, so that centralised training draws the same test set as federated does.
+        changes = implied(self._base.table(), self.changes) | self.public() | self.changes
         if self.mode == BOTH or self._base.baselines.run:
             changes["baselines.run"] = self.mode == BOTH
         if self.mode == CENTRAL:

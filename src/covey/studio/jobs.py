@@ -13,6 +13,11 @@ import psutil
 from covey.files import write_atomically
 
 _TAIL = 1 << 16
+_SLACK = 1  # seconds
+_VANISHED = (
+    "Training ended without a message. The machine may have been shut down, or run out of "
+    "memory. Resume goes on from the last whole round."
+)
 
 
 class Job:
@@ -22,6 +27,7 @@ class Job:
         self.home, self._out = home, out
         self.experiment = home / "experiment.toml"
         self._log, self._record = home / "log.txt", home / "process.json"
+        self._stopped = home / "stopped"
 
     @property
     def alive(self) -> bool:
@@ -32,6 +38,7 @@ class Job:
         """Start the run, or go on with it."""
         file = self.experiment if self.experiment.exists() else self._out / "experiment.toml"
         self.home.mkdir(parents=True, exist_ok=True)
+        self._stopped.unlink(missing_ok=True)
         command = [sys.executable, "-P", "-X", "utf8", "-m", "covey", "run", str(file)]
         with self._log.open("wb") as log:
             process = subprocess.Popen(
@@ -53,20 +60,29 @@ class Job:
         """End the process and its workers. The run folder loses only the round in flight."""
         with suppress(psutil.NoSuchProcess):
             if process := self._process():
+                self._stopped.touch()
                 for member in [process, *process.children(recursive=True)]:
                     with suppress(psutil.NoSuchProcess):
                         member.kill()
 
     def error(self) -> str | None:
-        """What the process said as it failed."""
-        if not self._log.exists():
+        """Why the process failed, once it has ended, unless the run has gone on since."""
+        if not self._log.exists() or self._overtaken():
             return None
         text = "\n" + self._log.read_bytes()[-_TAIL:].decode(errors="replace").strip()
         if "\nError: " in text:
             return text.partition("\nError: ")[2]
         if "\nTraceback " in text:
             return f"{text.splitlines()[-1]} The whole log is in {self._log}."
-        return None
+        if self._stopped.exists() or (self._out / "summary.json").exists():
+            return None
+        return _VANISHED
+
+    def _overtaken(self) -> bool:
+        """Whether a terminal has resumed the run since the log's last line."""
+        files = (self._out / name for name in ("summary.json", "rounds.jsonl"))
+        last = self._log.stat().st_mtime
+        return any(it.exists() and it.stat().st_mtime > last + _SLACK for it in files)
 
     def _process(self) -> psutil.Process | None:
         with suppress(OSError, ValueError, psutil.Error):

@@ -39,6 +39,7 @@ class ModelPanel:
         self._upload = Upload(limit=limit, **look())
         self._upload.param.watch(self._try_upload, "dropped")
         self._client = pn.widgets.Select(label="Whose model", visible=False, **look())
+        self._client.param.watch(lambda _: self._clear(), "value")  # the answers were another's
         self._windows = pn.widgets.CheckBoxGroup(
             options=["An answer for each window"], **look(css_classes=["choices"])
         )
@@ -77,9 +78,10 @@ class ModelPanel:
         self._run = run
         self._try.visible = self._final.visible = run.ended
         self._windows.visible = run.ended and run.folder.experiment().signal is not None
-        personal = (run.folder.summary() or {}).get("model") == "personalised"
-        clients = list(run.folder.facts().holdings) if personal else []
-        self._client.param.update(options=clients, visible=personal)
+        models = run.models()
+        clients, chosen = list(models.values()), self._client.value
+        chosen = chosen if chosen in clients else clients[0]
+        self._client.param.update(options=models, value=chosen, visible=any(clients))
 
     @property
     def _shown(self) -> Run:
@@ -88,7 +90,7 @@ class ModelPanel:
 
     @property
     def _whose(self) -> str | None:
-        return self._client.value if self._client.visible else None
+        return self._client.value or None
 
     async def _try_upload(self, _: object) -> None:
         if files := self._upload.dropped.get("files"):
@@ -112,7 +114,7 @@ class ModelPanel:
             found, faults = await in_background(
                 lambda: _predictions(run, locate(), windows, client)
             )
-            if found and run.name == self._shown.name:
+            if found and (run.name, client) == (self._shown.name, self._whose):
                 table = views.predictions(found)
                 lone, self._csv = len(found) == 1 and found[0].time is None, table.csv()
                 pane, box = (self._answer, self._answer) if lone else (self._table, self.rows)
@@ -134,15 +136,16 @@ class ModelPanel:
             path = run.path / name
             if name == "experiment.toml" and run.job.experiment.exists():
                 path = run.job.experiment  # as it was set up, which also fits other data
+            elif name == "report.html" and not path.exists():  # stopped in its last moment
+                await in_background(partial(covey.report, run.path))
             self._saver.send(f"{run.name}{path.suffix}", path)
 
     async def _download_bundle(self) -> None:
         run = self._shown
+        client = self._whose
         with self._saving.working("Converting the model…"), TemporaryDirectory() as folder:
-            bundle = await in_background(
-                partial(_bundle, run, Path(folder) / run.name, self._whose)
-            )
-            self._saver.send(bundle.name, bundle)
+            bundle = await in_background(partial(_bundle, run, Path(folder) / "bundle", client))
+            self._saver.send(f"{run.name}{f'-{client}' if client else ''}.zip", bundle)
 
 
 def _predictions(

@@ -20,10 +20,11 @@ class RunTab:
         self._choice = pn.widgets.Select(label="Run", **look(max_width=420))
         self._stop = small_button("Stop", self._stop_run, visible=False)
         self._resume = small_button("Resume", self._resume_run, color="primary", visible=False)
+        self._remove = small_button("Remove", self._remove_run, visible=False)
         self._progress, self._devices, self._report = html(), html(), html()
         self._nothing = html(_NONE)
         self._body = column(
-            row(self._choice, self._stop, self._resume),
+            row(self._choice, self._stop, self._resume, self._remove),
             self._note.view,
             beside(
                 self._model.view,
@@ -57,12 +58,14 @@ class RunTab:
             self._draw(run)
         except Exception as error:  # a damaged run must not take the others with it
             self._progress.object = views.render("error", explain(error))
-            self._report.object, self._model.view.visible = "", False
+            self._report.object = ""
+            self._model.view.visible = self._model.rows.visible = False
 
     def _draw(self, run: Run) -> None:
         state = run.state()
         self._stop.visible = state in (State.PREPARING, State.TRAINING) and run.job.alive
         self._resume.visible = state in (State.STOPPED, State.FAILED) and run.resumable
+        self._remove.visible = run.removable
         self._devices.visible = run.served
         if run.served:
             self._devices.object = views.devices(run, state)
@@ -83,6 +86,10 @@ class RunTab:
     async def _resume_run(self) -> None:
         with self._note.working():
             self._shelf[self._choice.value].resume()
+        self.refresh()
+
+    async def _remove_run(self) -> None:
+        self._shelf[self._choice.value].forget()
         self.refresh()
 
 

@@ -54,6 +54,23 @@ class Run:
         """Whether `covey run` is the command that goes on with it."""
         return not (self.ended or self.served or (self.path / "adaptation.json").exists())
 
+    @property
+    def removable(self) -> bool:
+        """Whether it is only a job: one that ended before training, or whose run was deleted."""
+        return not (self.folder.started or self.served or self.job.alive)
+
+    def models(self) -> dict[str, str | None]:
+        """The models that it ended with, by title: each one's client, or `None` if it is shared."""
+        summary = self.folder.summary() or {}
+        found: dict[str, str | None] = {}
+        if summary.get("model") == "personalised":
+            own: RunFolder | None = self.folder
+        else:
+            found["The shared model"] = None
+            tuned = RunFolder(self.path / "personal")
+            own = tuned if summary and tuned.summary() else None
+        return found | {f"{name}'s own": name for name in (own.facts().holdings if own else ())}
+
     def state(self) -> State:
         """Where it stands now."""
         if self.job.alive:
@@ -81,8 +98,8 @@ class Run:
             self.job.start()
 
     def forget(self) -> None:
-        """Drop a job that never became a run."""
-        if not self.folder.started:
+        """Drop a job that has no run. A run's own folder is never deleted."""
+        if self.removable:
             shutil.rmtree(self.job.home, ignore_errors=True)
 
 

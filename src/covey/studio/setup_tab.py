@@ -26,6 +26,10 @@ _MODES = {
     CENTRAL: "All the data is pooled, as if it could be moved to one place.",
     BOTH: "Federated, then pooled and each client alone, on one test set. About 3 times as long.",
 }
+_SITES = {
+    False: "If the data names its sites, those are the clients, until you change the above.",
+    True: "Any sites that the data names are pooled, and dealt out anew.",
+}
 _UNSEEN = views.render(
     "empty",
     "Look at your data first",
@@ -53,6 +57,7 @@ class SetupTab:
         self._sites, self._reading, self._starting = Note(), Note(), Note()
         self._preview = html(_UNSEEN)
         self._previewed: object = None
+        self._refused: Run | None = None
         form = self._form = Form(Draft(source), self._changed)
         path = form["data.path"]
         folders = FolderList(lambda: path.control.value, partial(setattr, path.control, "value"))
@@ -114,7 +119,8 @@ class SetupTab:
         public = ", ".join(f"{k} is {as_text(it)}" for k, it in draft.public().items())
         self._private.hint = public and f"So that nothing is fitted on private data, {public}."
         images = draft.value("data.format") == "images" and draft.applies("partition.clients")
-        self._sites.hint = "If the data names its sites, those are the clients." * images
+        pooled = draft.overrides().get("data.client", draft.value("data.client")) == []
+        self._sites.hint = _SITES[pooled] if images else ""
         for note in (self._how, self._private, self._sites):
             note.clear()
         for note in (self._reading, self._starting):
@@ -166,12 +172,15 @@ class SetupTab:
         if not self._ready(note):
             return
         draft, run = self._form.draft, None
+        if self._refused:
+            self._refused.forget()
+            self._refused = None
         with note.working("Reading the data, and starting… You may close this page."):
             run = self._shelf.start(draft.name, draft.text())
             while run.state() == State.PREPARING:
                 await asyncio.sleep(0.25)
         if run and not run.folder.started and (error := run.job.error()):
-            run.forget()
+            self._refused = run  # it stays under Runs for now, as this page may have been closed
             # A fault in the data shows when it is read. Any other is the training's.
             if self._previewed != self._data_settings():
                 await self._read(note)

@@ -45,11 +45,13 @@ class Catalogue:
 
     Attributes:
         layout: How the data was understood, in a sentence that names no file.
+        guessed: Whether folders were taken for patients only because they are many.
     """
 
     sources: list[Source]
     layout: str
     read: Reader = read_files
+    guessed: bool = False
 
 
 def in_words(keys: list[str]) -> str:

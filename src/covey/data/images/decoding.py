@@ -1,6 +1,8 @@
 """From one image file to one sample. A file's content says what it is, whatever its name."""
 
 import os
+import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +19,9 @@ THUMBNAIL = 32
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP")
 _DICOM = (".dcm", ".dicom")
 _ENDINGS = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".gif", ".webp", *_DICOM)
-_STARTS = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*")
+_START = re.compile(
+    rb"(?s)\x89PNG|\xff\xd8\xff|II[*+]\0|MM\0[*+]|BM....\0{4}|GIF8[79]a|RIFF....WEBP"
+)
 _PHOTOMETRIC, _WHITE_IS_ZERO = 262, 0
 
 
@@ -44,13 +48,13 @@ def is_image(path: Path) -> bool:
         head = _head(path)
     except UnreadableError:
         return False
-    return head.startswith(_STARTS) or (head[128:] == b"DICM" and path.name != "DICOMDIR")
+    return bool(_START.match(head)) or (head[128:] == b"DICM" and path.name != "DICOMDIR")
 
 
 def decode(path: Path, settings: Images) -> Decoded:
     """Read a file. An `UnreadableError` gives a reason that never holds the file's name."""
     head = _head(path)
-    bare = path.name.lower().endswith(_DICOM) and not head.startswith(_STARTS)
+    bare = path.name.lower().endswith(_DICOM) and not _START.match(head)
     try:
         if bare or head[128:] == b"DICM":
             from covey.data.images.dicom import read_dicom
@@ -107,7 +111,11 @@ def _upright(image: Image.Image, settings: Images) -> Image.Image:
     # A large JPEG decodes several times faster at a fraction of its size.
     enough = max(8 * THUMBNAIL, 2 * max(settings.shape))
     image.draft(None, (enough, enough))
-    ImageOps.exif_transpose(image, in_place=True)
+    image.load()
+    with suppress(
+        Exception
+    ):  # Pillow turns the image, then may fail to rewrite a camera's odd tags
+        ImageOps.exif_transpose(image, in_place=True)
     if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255
         return Image.fromarray(as_bytes(np.asarray(image), settings, inverted=inverted))
     if image.has_transparency_data:

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from covey.data.samples import Findings, Samples
+from covey.data.samples import TEST, TRAIN, Findings, Samples
+from covey.errors import listing
 from covey.experiment.schema import Experiment
 from covey.randomness import generator
 
@@ -25,6 +26,16 @@ def patients_note(ids: list[str], origins: list[str]) -> str:
     if unknown := ids.count(""):
         note += f" {unknown:,} images have no id, so each counts as a patient of its own."
     return note
+
+
+def untrained(y: np.ndarray, side: np.ndarray) -> list[str]:
+    """A note on any class that is tested but never taught, as one under two names would be."""
+    if not len(names := np.setdiff1d(y[side == TEST], y[side == TRAIN])):
+        return []
+    return [
+        f"These classes have test images but no training images: {listing(names.tolist(), 5)}. "
+        "If one is another class under a second name, data.classes can merge them."
+    ]
 
 
 def describe_split(experiment: Experiment) -> str | None:

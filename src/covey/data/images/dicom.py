@@ -43,13 +43,18 @@ def _shown(file: Any, stored: np.ndarray, settings: Images) -> np.ndarray:
         return (colours >> 8 if colours.max() > 255 else colours).astype(np.uint8)
     if stored.ndim == 3:
         return (stored >> max(file.BitsStored - 8, 0)).astype(np.uint8)
+    slope, intercept = file.get("RescaleSlope"), file.get("RescaleIntercept")
+    if "RescaleSlope" in file or "RescaleIntercept" in file:  # pydicom needs both, and filled
+        file.RescaleSlope, file.RescaleIntercept = slope or 1, intercept or 0
     values, stated = processing.apply_modality_lut(stored, file), _window(file)
     if not stated and file.get("VOILUTSequence") and settings.window == "auto":
         values = processing.apply_voi(values.astype(np.int32), file)
         stated = 0, 2 ** file.VOILUTSequence[0].LUTDescriptor[2] - 1
     elif not stated and stored.dtype.kind == "u" and np.array_equal(values, stored):
         stated = (0, 2**file.BitsStored - 1) if file.BitsStored < 16 else None
-    return as_bytes(values, settings, stated, inverted=kind == "MONOCHROME1")
+    # Radiographs often say both, and mean one inversion.
+    inverted = kind == "MONOCHROME1" or file.get("PresentationLUTShape") == "INVERSE"
+    return as_bytes(values, settings, stated, inverted)
 
 
 def _window(file: Any) -> Range | None:

@@ -30,11 +30,15 @@ def find(data: Data, findings: Findings) -> Catalogue:
             raise CoveyError(f"data.path: {path} is one image. {_CHOICES}")
         from covey.data.images.table import read_table
 
-        return read_table(path, data, lambda: _images(path.parent, Findings()))
+        return read_table(path, data, lambda: _list(path.parent, Findings())[0])
 
-    images = [] if path.is_file() else _images(path, findings)
-    beside = [path / name for name in findings.ignored if "/" not in name and not is_stray(name)]
-    tables = [it for it in beside if it.suffix.lower() in _TABLES and not it.name.startswith("~$")]
+    images, others = (
+        ([], [Source(path, path.name, {})]) if path.is_file() else _list(path, findings)
+    )
+    # Unzipping may have put a folder or two around everything.
+    inmost = Path(os.path.commonpath({it.path.parent for it in images or others} or {path}))
+    beside = [it for it in others if inmost.is_relative_to(it.path.parent)]
+    tables = [it for it in beside if it.path.suffix.lower() in _TABLES and it.path.name[:2] != "~$"]
     if tables and not data.pattern:
         from covey.data.images.table import read_among
 
@@ -45,16 +49,17 @@ def find(data: Data, findings: Findings) -> Catalogue:
             raise CoveyError(f"data.{key} has no effect without a table of files. Remove it.")
     if data.pattern and images:
         return _by_pattern(images, path, Pattern(data.pattern), findings)
-    if images:
+    arrays = [it for it in beside if it.path.suffix.lower() == ".npz"]
+    if images and (not arrays or any(it.path.parent != arrays[0].path.parent for it in images)):
         return folders.read_tree(images, path, findings)
-    arrays = [path] if path.is_file() else [it for it in beside if it.suffix.lower() == ".npz"]
     if len(arrays) > 1:
         names = listing(it.name for it in arrays)
         raise CoveyError(f"data.path: {path} holds several data sets: {names}. Name one.")
     if not arrays:
         raise CoveyError(f"data.path: {path} holds no PNG, JPEG, TIFF or DICOM image. {_CHOICES}")
     findings.ignored.pop(arrays[0].name, None)
-    return medmnist.read_npz(arrays[0])
+    findings.ignored |= {it.name: "it lies beside the arrays" for it in images}
+    return medmnist.read_npz(arrays[0].path)
 
 
 def _by_pattern(
@@ -66,8 +71,9 @@ def _by_pattern(
     return Catalogue(sources, "The images' fields come from data.pattern.")
 
 
-def _images(folder: Path, findings: Findings) -> list[Source]:
-    images = []
+def _list(folder: Path, findings: Findings) -> tuple[list[Source], list[Source]]:
+    """The images, and the other files that are not hidden."""
+    images, others = [], []
     for name, path, hidden in _walk(folder, "", False, frozenset()):
         if hidden:
             findings.ignored[name] = "it is hidden, or the system's own"
@@ -76,7 +82,8 @@ def _images(folder: Path, findings: Findings) -> list[Source]:
             check_count(len(images))
         else:
             findings.ignored[name] = "it is not an image"
-    return images
+            others.append(Source(path, name, {}))
+    return images, others
 
 
 def _walk(

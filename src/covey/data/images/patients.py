@@ -34,11 +34,20 @@ def plain_id(text: str) -> str:
     return "" if text in _NOBODY else re.sub(r"(?<!\d)0+(?=\d)", "", text)
 
 
-def identify(sources: Sequence[Source], in_headers: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Each image's patient, or "", and in words where the ids came from."""
+def identify(
+    sources: Sequence[Source], in_headers: Sequence[str], guessed: bool
+) -> tuple[list[str], list[str]]:
+    """Each image's patient, or "", and in words where the ids came from.
+
+    Args:
+        guessed: Whether the patient field may really be a study or a series, of which a patient
+            has several. The headers then know better, unless an anonymiser made them all alike.
+    """
     found, origins = [], dict[str, None]()
+    by_header = guessed and len(set(in_headers) - {""}) > 1
     for source, in_header in zip(sources, in_headers, strict=True):
-        if patient := plain_id(source.fields.get(PATIENT, "")):
+        patient = plain_id(source.fields.get(PATIENT, ""))
+        if patient and not (by_header and in_header):
             origins["the patient field"] = None
         elif patient := in_header:
             origins["the DICOM headers"] = None

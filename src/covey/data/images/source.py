@@ -8,7 +8,7 @@ import numpy as np
 
 from covey.data import splits
 from covey.data.images import describing
-from covey.data.images.catalogue import LABEL, SITE
+from covey.data.images.catalogue import LABEL, SITE, SPLIT
 from covey.data.images.decoding import decode
 from covey.data.images.describing import describe_split
 from covey.data.labels import as_classes
@@ -68,7 +68,7 @@ def read_clients(
     findings.fields = splits.values([source.fields for source in sources]) | {LABEL: labels}
 
     experiment, owners = _owners(experiment, sources, keys, findings)
-    ids, origins = patients.identify(sources, images.patients)
+    ids, origins = patients.identify(sources, images.patients, catalogue.guessed)
     if settings.patients == "none":
         ids, origins = [""] * len(ids), []
     elif settings.patients == "by-site":
@@ -84,6 +84,8 @@ def read_clients(
     side = sides.assign(experiment, images, kin, owners, findings)
 
     y = as_classes(np.array([source.fields[LABEL] for source in sources]), data.classes or {})
+    if not isinstance(experiment.split, splits.SiteSplit):
+        findings.notes += describing.untrained(y, side)
     small = len(y) * int(np.prod(settings.shape)) <= MOST_ENCODED
     x = images.pixels.fetch(np.arange(len(y))) if small else images.pixels
     whole = Samples(x, y, kin.patients if origins else None)
@@ -124,10 +126,17 @@ def _owners(
     """Each image's client. Real sites take the place of simulated ones."""
     owners = np.array(["/".join(it.fields[key] for key in keys) or "all" for it in sources])
     simulated = experiment.partition.kind != "field" and experiment.partition.clients > 1
-    if simulated and (sites := len(np.unique(owners))) > 1:
+    trains = [splits.named(it.fields.get(SPLIT, "")) in (None, TRAIN) for it in sources]
+    if simulated and len(np.unique(owners[trains])) > 1:
+        sites = len(np.unique(owners))
         experiment = experiment.model_copy(update={"partition": Partition()})
         findings.notes.append(
             f"The data names {sites:,} sites, so they are the clients. To pool them and simulate "
             "clients by [partition], set data.client = []."
         )
+    elif simulated and experiment.data.client == []:
+        if any(key in sources[0].fields for key in _CLIENT_FIELDS):
+            findings.notes.append("The data's sites are pooled, and dealt out by [partition].")
+        else:  # nothing to pool, so two such runs do not differ in this
+            experiment = experiment.with_("data", client=None)
     return experiment, owners

@@ -23,7 +23,8 @@ from covey.experiment.image_settings import Images
 MOST_UNCACHED = 4 << 30
 """Bytes of decoded images that may be held when there is no cache."""
 
-_CODE = tuple(f"data/images/{it}.py" for it in ("decoding", "dicom", "levels", "medmnist", "store"))
+_MODULES = ("decoding", "dicom", "levels", "medmnist", "patients", "store")
+_CODE = tuple(f"data/images/{it}.py" for it in _MODULES)
 _BLOCK = 1 << 22
 _IN_USE = 2 * 24 * 3600  # seconds from a set's last reading, in which a run may train on it
 
@@ -66,15 +67,25 @@ def _through_cache(
     with suppress(OSError):
         path = cache.file(key)
         index = cache.get(key)
-        if not (index and path.exists() and _checksum(path) == index["checksum"].tobytes()):
+        whole = index and path.exists() and _checksum(path) == index["checksum"].tobytes()
+        if not (index and whole and _still_faulty(catalogue, index, settings, threads)):
             with cache.filling(key) as file:
                 index = _write(catalogue, settings, threads, file)
-            if b"pip install" not in index["texts"].tobytes():  # or installing would not help
-                cache.put(key, index)
+            cache.put(key, index)
             cache.trim(spare=_IN_USE)
         path.touch()
         return index, path
     return None
+
+
+def _still_faulty(catalogue: Catalogue, index: Index, settings: Images, threads: int) -> bool:
+    """A fault can pass while the file stays the same: a drive comes back, or a decoder is added."""
+    faults, _ = json.loads(index["texts"].tobytes())
+    failed = [source for source in catalogue.sources if source.name in faults]
+    return not failed or all(
+        image == faults[source.name]
+        for source, image in zip(failed, catalogue.read(failed, settings, threads), strict=True)
+    )
 
 
 def _in_memory(catalogue: Catalogue, settings: Images, threads: int) -> tuple[Index, Store]:

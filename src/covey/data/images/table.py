@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path, PurePosixPath
 
@@ -19,12 +20,13 @@ from covey.data.images.catalogue import (
 )
 from covey.data.patterns import Source
 from covey.data.samples import Findings
-from covey.data.tables.files import Table, read_tables
+from covey.data.tables.files import TEXT, Table, read_tables
 from covey.data.tables.sources import field_values
 from covey.errors import CoveyError, listing
 from covey.experiment.data_settings import Data
 
 _FILE = "file"
+_HEADER_BYTES = 4096
 _OTHER_NAMES = {
     _FILE: "filename filepath path image imagename imagepath imagefile imageid",
     LABEL: "class diagnosis finding category target",
@@ -46,15 +48,21 @@ def read_table(path: Path, data: Data, images: Images) -> Catalogue:
 
 
 def read_among(
-    paths: list[Path], data: Data, images: list[Source], findings: Findings
+    files: list[Source], data: Data, images: list[Source], findings: Findings
 ) -> Catalogue | None:
     """The same, if a folder's own tables list images. `train.csv` and `test.csv` go together."""
-    tables = {}
-    for path in paths:
+    tables, in_folders = {}, len({it.path.parent for it in images}) > 1
+    for file in files:
         try:
-            tables[path] = _open(path, data)
+            tables[file.path] = _open(file.path, data)
         except _NotAListError:
             continue
+        except CoveyError as error:
+            if not in_folders or _may_list(file.path, error):
+                raise
+            findings.ignored[file.name] = f"it is a table that cannot be read: {error}"
+        else:
+            del findings.ignored[file.name]
     if not tables:
         return None
     if len(tables) > 1 and any(splits.named(path.stem) is None for path in tables):
@@ -62,10 +70,21 @@ def read_among(
         raise CoveyError(f"data.path: several tables list images: {names}. Name one.")
     catalogue = _catalogue(tables, data, lambda: images)
     listed = {source.path for source in catalogue.sources}
-    for path in tables:
-        del findings.ignored[path.name]
     findings.ignored |= {it.name: "the table lacks it" for it in images if it.path not in listed}
     return catalogue
+
+
+def _may_list(path: Path, error: CoveyError) -> bool:
+    """Whether a faulty table shows any sign of listing images. If not, it is a stray file."""
+    if path.suffix.lower() not in TEXT:
+        return "cannot be read as" not in str(error)
+    with suppress(OSError), path.open("rb") as file:
+        top = file.read(_HEADER_BYTES).lower().replace(b"\0", b"")  # in any encoding
+        return all(
+            any(name.encode() in top for name in (key, *_OTHER_NAMES[key].split()))
+            for key in (_FILE, LABEL)
+        )
+    return True
 
 
 def _open(path: Path, data: Data) -> Table:
