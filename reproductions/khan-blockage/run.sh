@@ -19,5 +19,5 @@ study new-scenario --leave-out scenario --seeds 1
 
 # Figures 4.5 and 4.6. The noise is a multiple of the update's size, where the thesis sets it by ε.
 study fractions --grid blockage.train_share=0.2,0.4,0.6,0.8,1
-study noisy "${both[@]}" --set attack.kind=noise --set attack.fraction=1 --grid attack.strength=3,10
+study noisy "${both[@]}" --set attack.kind=noise --set attack.fraction=1 --grid attack.strength=3,10,30
 study poisoned "${both[@]}" --set attack.kind=noise --set attack.clients=18 --grid attack.strength=10,100
