@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -83,11 +84,24 @@ def test_nothing_is_overwritten_and_a_damaged_bundle_is_named(exported):
     for text, message in (
         (json.dumps(manifest), r"model\.onnx is missing or damaged"),
         (json.dumps(manifest | {"format_version": 2}), "Upgrade Covey"),
+        (json.dumps(manifest).replace('"other"]', '"other", "x"]'), "edited outside"),
+        (json.dumps(manifest).replace('"rate": 20', '"rate": 30'), "edited outside"),
+        ("[]", r"bundle\.json is missing or damaged"),
+        ('{"name": "a web page"}', r"bundle\.json is missing or damaged"),
         (json.dumps(manifest)[:99], r"bundle\.json is missing or damaged"),
     ):
         Path("copy/bundle.json").write_text(text)
         with pytest.raises(CoveyError, match=message):
             covey.predict("copy", "x.dat")
+
+
+def test_how_files_are_read_may_be_edited(exported, captures):
+    file = Path(shutil.copytree(exported[1].path, "copy"), "bundle.json")
+    manifest = json.loads(file.read_text())
+    manifest["settings"]["data"]["transmitter"] = "02:00:00:00:00:99"
+    file.write_text(json.dumps(manifest))
+    with pytest.raises(CoveyError, match=r"data\.transmitter"):
+        covey.predict("copy", min(captures.glob("*/fall/*.dat")))
 
 
 class TokensAndReadings(nn.Module):

@@ -190,6 +190,23 @@ def test_a_silence_raises_no_signal_once_until_windows_are_back(falls):
     assert [it.reason for it in recorded] == [None, "silent for 96.0 s", None, None]
 
 
+def test_a_fall_on_each_side_of_an_outage_is_two_events(falls):
+    """With one vote, no window in between lets the first lapse."""
+    parts = [scene(3), scene(2, start=100)]
+    assert names(covey.watch(falls, parts, votes=1)).count("fall") == 2
+    brief = [scene(3), scene(2, start=5.5)]
+    assert names(covey.watch(falls, brief, votes=1)) == ["signal", "fall", "end"]
+
+
+def test_a_sensor_that_slows_down_is_named_once(falls, caplog):
+    ticks = np.r_[np.arange(0, 4e6, 5e4), np.arange(4e6, 20e6, 25e4)].astype(np.int64)
+    gains = np.ones((len(ticks), 3, 30), complex)
+    list(covey.watch(falls, [log(gains[:80], ticks[:80])]))
+    assert "readings come" not in caplog.text
+    list(covey.watch(falls, pieces(log(gains, ticks), 900)))
+    assert caplog.text.count("readings come a second, and the model takes 20") == 1
+
+
 def test_another_transmitter_does_not_stand_in_for_a_silent_one(falls):
     own, other = (
         capture("intel5300", (it,) * 70, range(at, at + 3_500_000, 50_000))
@@ -206,11 +223,13 @@ def test_readings_that_never_make_a_window_are_no_signal(falls):
     assert names(events) == ["signal", "no-signal", "end"] and "patchy" in events[1].reason
 
 
-def test_other_antennas_are_refused_unless_asked_for(falls):
+def test_other_antennas_are_refused_unless_asked_for(falls, caplog):
     other = [capture("intel5300", (ANNA,) * 70)]
     with pytest.raises(CoveyError, match="2 by 30, and those in training were 3 by 30"):
         list(covey.watch(falls, other))
     assert names(covey.watch(falls, other, any_antennas=True))[0] == "signal"
+    Path("other.dat").write_bytes(other[0])
+    assert covey.predict(falls, "other.dat") and "from other hardware" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -243,6 +262,13 @@ def test_a_file_is_followed_as_it_grows_and_is_rotated_or_emptied():
     assert [*islice(parts, 3)] == [b"two", Break(), b"three"]
     path.write_bytes(b"emptied, and longer again")
     assert [*islice(parts, 2)] == [Break(), b"emptied, and longer again"]
+
+
+def test_the_hole_that_emptying_leaves_before_a_writer_is_passed_over(falls):
+    with Path("log").open("wb") as writer:
+        writer.seek(1_000_000)
+        writer.write(scene(2))
+    assert names(covey.watch(falls, "log", follow=False)) == ["signal", "fall", "end"]
 
 
 def test_from_end_leaves_old_falls_out(falls):
@@ -347,9 +373,12 @@ def test_amplitudes_without_a_header_or_times_are_watched():
 def test_a_sensors_garbled_lines_are_left_out_and_other_columns_refused(worn, caplog):
     lines = wearable(400, 1, 1).split(b"\n")
     lines[150], lines[300] = lines[150][:15] + b"\xff?", lines[1]
+    lines[350] = lines[350][:-3] + lines[1]
     assert names(covey.watch(worn, [b"\n".join(lines)])) == ["signal", "shake", "end"]
     assert caplog.text.count("left out") == 1
     with pytest.raises(CoveyError, match="'y'"):
         list(covey.watch(worn, [wearable(50, 1, 1).replace(b";y;", b";z;")]))
+    with pytest.raises(CoveyError, match="its columns change"):
+        list(covey.watch(worn, [wearable(200, 1, 1), wearable(200, 1, 1).replace(b"x;y", b"y;x")]))
     with pytest.raises(CoveyError, match="Intel 5300"):
         list(covey.watch(worn, [scene()]))

@@ -25,7 +25,7 @@ _TYPES = {"tensor(int64)": np.int64, "tensor(bool)": np.bool_}
 
 @dataclass(frozen=True)
 class Manifest:
-    """`bundle.json`.
+    """`bundle.json`, which also has a `seal` of all this but the settings of `[data]`.
 
     Attributes:
         settings: The parts of the experiment that say how a file becomes samples.
@@ -41,7 +41,7 @@ class Manifest:
     check: dict[str, float]
 
 
-MANIFESTS = TypeAdapter(Manifest)
+_MANIFESTS = TypeAdapter(Manifest)
 
 
 class Onnx:
@@ -82,16 +82,34 @@ def input_names(count: int) -> list[str]:
     return [f"input_{number}" for number in range(count)]
 
 
+def sealed(manifest: Manifest) -> bytes:
+    """The content of `bundle.json`."""
+    table = json.loads(_MANIFESTS.dump_json(manifest))
+    return json.dumps(table | {"seal": _seal(table)}, indent=1).encode()
+
+
+def _seal(table: dict[str, Any]) -> str:
+    """A changed scaling or class would go unnoticed. How files are read is the owner's to edit."""
+    fixed = table | {"seal": None, "settings": table["settings"] | {"data": None}}
+    return xxh3_128_hexdigest(json.dumps(fixed, sort_keys=True).encode())
+
+
 def read_manifest(folder: Path) -> Manifest:
     """Read `bundle.json`, or say why it cannot be read."""
     if not (folder / MANIFEST).exists():
         raise CoveyError(f"{folder} is not a bundle: it has no {MANIFEST}. See covey export.")
     try:
         text = (folder / MANIFEST).read_text("utf-8-sig")
-        if (version := json.loads(text)["format_version"]) > FORMAT_VERSION:
+        table = json.loads(text)
+        if (version := table["format_version"]) > FORMAT_VERSION:
             raise CoveyError(f"{folder} has format {version}. Upgrade Covey to open it.")
-        return MANIFESTS.validate_json(text)
-    except (OSError, ValueError, KeyError, TypeError):
+        if table["seal"] != _seal(table):
+            raise CoveyError(
+                f"{folder / MANIFEST} is damaged, or was edited outside settings.data. Copy the "
+                "whole bundle again."
+            )
+        return _MANIFESTS.validate_json(text)
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
         raise _damaged(folder / MANIFEST) from None
 
 
@@ -102,8 +120,8 @@ def open_bundle(folder: Path) -> tuple[Experiment, Fitted, Onnx]:
         experiment = Experiment.model_validate(manifest.settings)
     except ValueError:
         raise CoveyError(
-            f"{folder} has settings that this Covey cannot read. Install the version that "
-            "exported it."
+            f"{folder} has settings that this Covey cannot read. Undo any edit to {MANIFEST}, or "
+            "install the version that exported it."
         ) from None
     if experiment.data.reader:
         experiment = experiment.with_("data", reader=OWNERS_READER)

@@ -35,8 +35,7 @@ def check_free(out: Path) -> None:
 
 def write_bundle(predictor: Predictor, out: Path, int8: bool) -> None:
     """The folder appears whole, or not at all."""
-    if predictor.experiment.evaluation.threshold and predictor.fitted.threshold is None:
-        raise CoveyError("This run has no threshold yet: it is chosen when the run finishes.")
+    predictor.check_threshold()
     graph, check = _checked_graph(predictor, int8)
     # Class weights would tell how many samples of each class there were.
     problem = replace(predictor.problem, class_weights=None, thresholds=None)
@@ -48,7 +47,7 @@ def write_bundle(predictor: Predictor, out: Path, int8: bool) -> None:
         xxh3_128_hexdigest(graph),
         check,
     )
-    files = {bundle.MODEL: graph, bundle.MANIFEST: bundle.MANIFESTS.dump_json(manifest, indent=1)}
+    files = {bundle.MODEL: graph, bundle.MANIFEST: bundle.sealed(manifest)}
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out.parent, prefix=".") as scratch:
         (whole := Path(scratch) / "bundle").mkdir()
@@ -155,6 +154,8 @@ def _settings(experiment: Experiment) -> dict[str, Any]:
     if series := experiment.series:  # a forecast still chooses its rows, such as one channel's
         owners = [*owners, *(series.meter or ())]
         data["only"] = {key: values for key, values in only.items() if key not in owners}
+    elif data["format"] == "realworld" and "position" in only:  # a zip file holds every position
+        data["only"] = {"position": only["position"]}
     if "labels" in data:  # some other settings are valid only beside one
         data["labels"] = "labels.csv"
     if "reader" in data:

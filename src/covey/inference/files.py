@@ -1,5 +1,6 @@
 """Predict on raw files, which are read as the training files were."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -112,6 +113,8 @@ def _recording(
     except UnreadableError as error:
         raise _unusable(name, error) from None
     outputs, fault = predictor.outputs(prepared.x, name), "; ".join(prepared.faults) or None
+    if mismatch := predictor.fitted.mismatch(prepared.traffic.shape):
+        logging.getLogger("covey").warning("%s is from other hardware: %s.", name, mismatch)
     if not windows:
         verdict = next(predictor.verdicts(outputs.mean(0, keepdims=True)))
         return [Prediction(name, *verdict, fault=fault)]

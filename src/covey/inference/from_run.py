@@ -18,8 +18,7 @@ from covey.models.network import Network
 from covey.models.state import Tensors, unnest
 from covey.runs.checkpoints import Checkpoints
 from covey.runs.folder import Facts, RunFolder
-
-_FINE_TUNED = "personal"
+from covey.runs.personal import holder
 
 
 @dataclass(frozen=True)
@@ -44,8 +43,8 @@ def open_run(
     facts, experiment = folder.facts(), folder.experiment()
     source = _source(folder, experiment, facts) if model is None else model
     network = build(experiment, source, facts.problem)
-    if client is not None and (tuned := RunFolder(folder.path / _FINE_TUNED)).started:
-        folder = tuned
+    if client is not None:
+        folder = holder(folder, client)
     tensors = _weights(folder)
     if client is not None or experiment.model.local:
         tensors |= _own_tensors(folder, client)
@@ -78,20 +77,22 @@ def _source(folder: RunFolder, experiment: Experiment, facts: Facts) -> ModelSou
 def _fitted(folder: RunFolder, experiment: Experiment, facts: Facts) -> Fitted:
     summary, stated = folder.summary() or {}, experiment.evaluation.threshold
     threshold = summary.get("threshold", {}).get("value", stated)
-    shapes = {tuple(it.get("shape", ())) for it in facts.findings.get("traffic", {}).values()}
     return Fitted(
         facts.problem,
         None if isinstance(threshold, str) else threshold,
         summary.get("forecast", {}).get("band"),
         _votes(experiment, facts),
-        [list(shape) for shape in sorted(shapes - {()})] or None,
+        facts.findings.get("readings") or None,
     )
 
 
 def _votes(experiment: Experiment, facts: Facts) -> int:
-    """As many windows as a training recording has, since scores and threshold are for its mean."""
+    """As many windows as a recording has, since scores and threshold are for its mean.
+
+    Every split counts, because a device that only evaluates has no other.
+    """
     windows, recordings = (
-        sum(getattr(holding, key).get("train", 0) for holding in facts.holdings.values())
+        sum(sum(getattr(holding, key).values()) for holding in facts.holdings.values())
         for key in ("samples", "recordings")
     )
     return (

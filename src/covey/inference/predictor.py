@@ -106,8 +106,12 @@ class Predictor:
 
     def chosen(self, probabilities: np.ndarray) -> np.ndarray:
         """The index of each row's class."""
-        if self.fitted.threshold is not None:
-            return decide(probabilities, self.problem.positive, self.fitted.threshold)
-        if self.experiment.evaluation.threshold:
+        self.check_threshold()
+        if self.fitted.threshold is None:
+            return probabilities.argmax(1)
+        return decide(probabilities, self.problem.positive, self.fitted.threshold)
+
+    def check_threshold(self) -> None:
+        """Refuse a run that needs a threshold and has not come to choose it."""
+        if self.experiment.evaluation.threshold and self.fitted.threshold is None:
             raise CoveyError("This run has no threshold yet: it is chosen when the run finishes.")
-        return probabilities.argmax(1)

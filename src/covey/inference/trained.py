@@ -1,6 +1,6 @@
 """What is known of a trained model beside its weights, and what runs those."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,3 +27,10 @@ class Fitted:
     band: dict[str, float] | None = None
     votes: int = 1
     readings: list[list[int]] | None = None
+
+    def mismatch(self, shape: Sequence[int]) -> str | None:
+        """In words, how readings of this shape differ from those in training, if they do."""
+        if not self.readings or list(shape) in self.readings:
+            return None
+        given, *own = (" by ".join(map(str, it)) for it in (shape, *self.readings))
+        return f"its readings are {given}, and those in training were {' or '.join(own)}"

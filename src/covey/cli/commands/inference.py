@@ -1,5 +1,6 @@
 """The commands that use a trained model."""
 
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -87,6 +88,8 @@ def watch(
     any_antennas: _AnyAntennas = False,
 ) -> None:
     """Follow a sensor, and print each event as a line of JSON."""
+    if sys.stderr.isatty() and Path(source).is_file() and not no_follow:
+        print(f"Following {source} until Ctrl-C. --no-follow stops at its end.", file=sys.stderr)
     with suppress(KeyboardInterrupt):
         for event in covey.watch(
             bundle,

@@ -79,6 +79,8 @@ def replay(
 def _sources(
     folder: Path, written: str | None, labels: Path | None, only: Mapping[str, list[str]]
 ) -> list[Source]:
+    if not folder.is_dir():
+        raise CoveyError(f"{folder} is not a folder. Name the folder of recordings.")
     pattern = Pattern(written or "*")
     if ("label" in pattern.fields) == bool(labels):
         raise CoveyError("Give either a --pattern with a {label} field, or --labels and none.")

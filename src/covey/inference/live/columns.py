@@ -1,5 +1,6 @@
 """Parse some lines of a sensor's table, by the reader of whole tables."""
 
+import re
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,6 +20,7 @@ TIME = "time"
 
 _MHEALTH_RATE = 50
 _EXAMPLES = 16
+_NAME = re.compile(r"\b[^\W\d]\w*")
 
 
 class Columns:
@@ -48,9 +50,17 @@ class Columns:
         self._file.write_text("\n".join([*self._header, row]), "utf-8")
         data, sensor = self._data, self._sensor
         named = [*(sensor.channels or data.ignore or ()), *filter(None, [sensor.time])]
-        (table,) = read_tables(self._file, "it", data, named if self.headed else [])
-        for name in named:
-            table.column(name)
+        try:
+            (table,) = read_tables(self._file, "it", data, named if self.headed else [])
+            for name in named:
+                table.column(name)
+        except CoveyError:
+            if not self._joined:
+                raise
+            raise CoveyError(
+                "training read a file for each sensor, but a stream must be one CSV whose header "
+                f"names {', '.join(named)}"
+            ) from None
         if self._joined:
             timed = table.has(TIME)
             clock = {"time": TIME if timed else None, "rate": None if timed else self.rate}
@@ -59,6 +69,14 @@ class Columns:
             left_out = {"", *map(plain_name, named)}
             channels = [name for name in table.header if plain_name(name) not in left_out]
             self._sensor = sensor.model_copy(update={"channels": channels})
+
+    def is_reordered(self, line: str) -> bool:
+        """Whether a line has the header's names in another order, so later rows would be misread.
+
+        A repeated header that is cut, garbled or stuck to half a row is just a bad line.
+        """
+        old, new = _NAME.findall("".join(self._header)), _NAME.findall(line)
+        return new != old and sorted(new) == sorted(old)
 
     @property
     def timed(self) -> bool:

@@ -22,6 +22,7 @@ PART = 1 << 17  # bytes at a time, which bounds the memory
 BAUD = 921_600  # what ESP32-CSI-Tool and esp-csi send at
 _POLL = 0.1  # seconds
 _MARK = 256  # bytes by which a file is known to be the one that was read
+_HOLE = bytes(PART)  # a writer that does not append goes on at its old place in an emptied file
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,8 @@ def _file(path: Path, follow: bool, from_end: bool) -> Parts:
             part, mark = file.read(PART), _behind(file)
             if not (part or follow):
                 return
+            if part == _HOLE:
+                continue
             yield part
             if not part and (successor := _successor(path, file)):
                 yield file.read()

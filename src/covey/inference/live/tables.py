@@ -95,6 +95,8 @@ class Tables:
             times, values = self._columns.parse(lines)
         except CoveyError as error:
             self.trouble, self._faults = str(error).removesuffix("."), self._faults + 1
+            if len(lines) == 1 and self._columns.is_reordered(lines[0]):
+                raise UnreadableError("its columns change their order") from None
             if len(lines) == 1 or self._faults > _MOST_FAULTS:
                 self._rows += len(lines)
                 if not self._warned:

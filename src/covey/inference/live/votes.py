@@ -44,6 +44,10 @@ class Votes:
         yield from self.conclude()
         self._recent.clear()
 
+    def forget(self) -> None:
+        """After an outage, a class is news again even if it was the last one seen before."""
+        self._raised.clear()
+
     def _decide(self, voters: int) -> Iterator[Detection]:
         ends, chances = (np.array(column) for column in zip(*self._recent, strict=True))
         starts = ends - self._window

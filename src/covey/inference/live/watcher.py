@@ -9,6 +9,7 @@ import numpy as np
 from covey.errors import CoveyError, UnreadableError, suggestion
 from covey.inference.live.decoding import decoder_for
 from covey.inference.live.events import END, NO_SIGNAL, SIGNAL, WINDOW, Event
+from covey.inference.live.pace import Pace
 from covey.inference.live.sources import Break
 from covey.inference.live.timeline import Part, Readings, Timeline
 from covey.inference.live.votes import Detection, Votes
@@ -55,6 +56,7 @@ class Watcher:
     def __init__(
         self, predictor: Predictor, rules: Rules, clock: Callable[[], float] = time.monotonic
     ) -> None:
+        predictor.check_threshold()
         fitted, positive = predictor.fitted, predictor.problem.positive
         level = fitted.threshold or 0.5
         levels = {
@@ -72,7 +74,7 @@ class Watcher:
         self._silence = rules.silence or max(SILENCE, 2 * signal.max_gap)
         self._patience = self._silence + 2 * max(signal.window, signal.step or 0)
         self._decoder, self._timeline = decoder_for(predictor.experiment), Timeline(signal.max_gap)
-        self._shapes = None if rules.any_antennas else fitted.readings
+        self._pace = Pace(signal)
         self._windower: Windower | None = None
         self._state: str | None = None
         self._seconds = self._window_end = 0.0
@@ -94,7 +96,8 @@ class Watcher:
             if self._windower is None and self._decoder.trouble:
                 raise UnreadableError(self._decoder.trouble)
         except UnreadableError as error:
-            raise CoveyError(f"{name} cannot be watched with this model: {error}.") from None
+            model = f"this {self._predictor.experiment.data.format} model"
+            raise CoveyError(f"{name} cannot be watched with {model}: {error}.") from None
         yield from map(self._detected, self._votes.close())
         if self._state is None:
             yield from self._lost("it ended before one whole window")
@@ -115,9 +118,8 @@ class Watcher:
 
     def _take(self, parts: Iterable[Part]) -> Iterator[Event]:
         for times, values in parts:
-            if self._shapes and (shape := list(values.shape[1:])) not in self._shapes:
-                own = " or ".join(map(_spelled, self._shapes))
-                reason = f"its readings are {_spelled(shape)}, and those in training were {own}"
+            reason = self._predictor.fitted.mismatch(values.shape[1:])
+            if reason and not self._rules.any_antennas:
                 if self._windower is None:
                     advice = "; to try it anyway, add --any-antennas" * self._signal.only_motion
                     raise UnreadableError(reason + advice)
@@ -134,9 +136,12 @@ class Watcher:
                 yield from self._lost(f"silent for {gap:.1f} s")
             elif first - self._window_end > self._patience:
                 yield from self._lost("its readings are too patchy for a window")
+            if self._state == NO_SIGNAL:
+                self._votes.forget()
         if readings.fresh or not self._windower:
             self._windower = Windower(self._signal, first)
         self._seconds = float(readings.times[-1])
+        self._pace.add(readings)
         if found := self._windower.add(readings.times, readings.values):
             yield from self._judge(*found)
             self._window_at = self._clock()  # after the events, whose reader may be slow
@@ -169,7 +174,3 @@ class Watcher:
         if self._state != NO_SIGNAL:
             self._state = NO_SIGNAL
             yield Event(NO_SIGNAL, self._seconds, reason=reason)
-
-
-def _spelled(shape: list[int]) -> str:
-    return " by ".join(map(str, shape))
