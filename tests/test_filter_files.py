@@ -77,6 +77,15 @@ def test_a_report_of_the_largest_delta():
     assert "Infinity" not in Path("out/summary.json").read_text()
 
 
+@pytest.mark.parametrize("scale", [1e-310, 1e-9, 1e40, 1.7e308])
+def test_a_file_at_any_scale(scale):
+    truth = scale * np.sin(np.arange(100) / 9)
+    pd.DataFrame({"v": truth}).to_csv("in.csv", index=False)
+    summary = filtering.replay_files("in.csv", "v", scale / 8, out="out", report=scale > 1e300)
+    known = np.loadtxt("out/reconstructed.csv", skiprows=1)
+    assert 0 < abs(known - truth).max() <= scale / 8 and summary["messages"] < 50
+
+
 def test_values_read_back_bit_for_bit_with_a_delta_each():
     frame = table()
     _, rows = replayed("in.csv", ["GL", "hr"], [2, 0.01], device="id", share=0)

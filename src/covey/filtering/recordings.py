@@ -1,6 +1,7 @@
 """Streams from tables."""
 
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -56,7 +57,7 @@ def read(path: Path, layout: Layout) -> Recordings:
         header = _has_header(*files[0], layout) if layout.header is None else layout.header
         channels, needed = layout.channels(header), layout.needed(header)
         tables = [it for file in files for it in _tables(*file, layout, header, needed)]
-        values = np.concatenate([numbers(it, channels) for it in tables])
+        values = np.concatenate([numbers(it, channels, sys.float_info.max) for it in tables])
         owners = np.concatenate(_owners(tables, layout.device))
     codes, names = pd.factorize(owners)
     order = np.argsort(codes, kind="stable")
