@@ -175,6 +175,8 @@ def _prepare(
             if entry.windows.faults:
                 findings.damaged[source.name] = "; ".join(entry.windows.faults)
             findings.traffic[source.name] = entry.windows.traffic
+            if (shape := entry.windows.traffic.shape) not in findings.readings:
+                findings.readings.append(shape)
             entries.append(entry)
             _check_channels(entries[0], entry)
     finally:

@@ -182,6 +182,8 @@ class Findings:
     """How tables or images were understood, in sentences."""
     traffic: dict[str, Traffic] = field(default_factory=dict)
     """How the packets of each recording arrived."""
+    readings: list[list[int]] = field(default_factory=list)
+    """The shapes that one reading has. They tell the hardware, and nothing of a person."""
     left_out: dict[str, str] = field(default_factory=dict)
     """Images that are not scored, since the model has met them or their patient."""
     examples: dict[str, list[str]] = field(default_factory=dict)

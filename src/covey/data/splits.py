@@ -16,7 +16,9 @@ LEFT_OUT = -1
 
 _SPELLINGS = {
     **dict.fromkeys(("train", "training"), TRAIN),
-    **dict.fromkeys(("val", "valid", "validation", "validate", "dev"), VALIDATION),
+    **dict.fromkeys(
+        ("val", "valid", "validation", "validate", "dev", "eval", "evaluation"), VALIDATION
+    ),
     **dict.fromkeys(("test", "testing"), TEST),
 }
 _PADDING = re.compile(r"^seg[-_ ]|[-_ ]?(set|data|dataset|images|imgs|split|labels)$")

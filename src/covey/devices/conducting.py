@@ -113,7 +113,9 @@ def _gather(folder: RunFolder, desk: Desk) -> Agreed:
         raise CoveyError("split.holdout: no device has such data.")
     first = next((it for it in training if it in tested), training[0])
     ways = list(dict.fromkeys(it.split[:500] for it in tested or [first]))
-    agreed = Agreed(desk.terms, replace(first, split=" ".join(ways[:3])))
+    shapes = sorted({tuple(shape) for it in hellos.values() for shape in it.readings})
+    first = replace(first, split=" ".join(ways[:3]), readings=[*map(list, shapes)])
+    agreed = Agreed(desk.terms, first)
     write_atomically(folder.path / SERVER / "agreed.json", _AGREED.dump_json(agreed))
     return agreed
 
@@ -143,7 +145,7 @@ def _train(
         settings = resuming.inherit(settings, folder.experiment())
     plan = replace(
         plan,
-        loaded=Loaded(settings, {}, Findings(), agreed.hello.split),
+        loaded=Loaded(settings, {}, Findings(readings=agreed.hello.readings), agreed.hello.split),
         problem=folder.facts().problem if folder.started else None,
         fleet=lambda host: nullcontext(RemoteFleet(desk, host)),
     )

@@ -96,6 +96,7 @@ def _hello(hello: Hello, experiment: Experiment) -> list[Field]:
             EXACT,
         ),
         "split": ("How the test data was chosen", EXACT),
+        "readings": ("The numbers of antennas and subcarriers, or of a sensor's channels", EXACT),
     }
     values = asdict(hello)
     values = values.pop("holding") | values

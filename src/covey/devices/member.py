@@ -72,7 +72,9 @@ class Member:
         self.host = Host(experiment, code, strategy.correction, secret, loaded.clients)
         self.device = Device(self.host, strategy, home.path / "journal", choices.floor)
         resolved = terms.resolved(settings, loaded.experiment)
-        self.hello = Hello(offered.digest, self.device.holding, resolved, loaded.split)
+        self.hello = Hello(
+            offered.digest, self.device.holding, resolved, loaded.split, loaded.findings.readings
+        )
 
     def greeting(self) -> bytes:
         """The message that joins, once it is logged."""

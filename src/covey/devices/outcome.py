@@ -26,6 +26,7 @@ from covey.models.state import Model, unnest
 from covey.runs import wording
 from covey.runs.folder import FORMAT_VERSION, Facts, RunFolder
 from covey.runs.ledger import Ledger
+from covey.runs.personal import FINE_TUNED
 from covey.runs.report.templates import render
 from covey.runs.summary import summarise
 
@@ -86,11 +87,11 @@ def fine_tune(home: Path, site: Simulation) -> None:
         and "train" in data
     ):
         final = safetensors.torch.load_file(folder.path / "model.safetensors")
-        rate = settings.lr or experiment.training.lr / 5
+        rate = settings.lr or baselines.fine_tuning_lr(experiment)
         tuning = baselines.fine_tuned(
             _under(site, experiment, folder), final, settings.rounds, rate
         )
-        baselines.scores(tuning, folder.path / "personal")
+        baselines.scores(tuning, folder.path / FINE_TUNED)
 
 
 def compare(home: Path, site: Simulation) -> Path:
@@ -110,7 +111,7 @@ def compare(home: Path, site: Simulation) -> Path:
             scores["This site alone"] = summary["scores"][split]
         except CoveyError as error:
             fault = f"Training alone failed: {error}"
-    if tuned := RunFolder(folder.path / "personal").summary():
+    if tuned := RunFolder(folder.path / FINE_TUNED).summary():
         scores["Joint model, fine-tuned here"] = tuned["scores"].get(split)
     page = render(
         "site.html",

@@ -28,32 +28,13 @@ def load_site(
     evaluate_only: bool,
 ) -> Loaded:
     """Read the owner's files, or take the samples `given` by split. Several clients become one."""
-    own = {"data": (SiteData, experiment.data), "split": (SiteSplit, experiment.split)}
-    experiment = experiment.model_copy(
-        update={
-            key: kind.model_construct(it.model_fields_set, **dict(it))
-            for key, (kind, it) in own.items()
-        }
-    )
-    if (experiment.data.pattern or experiment.columns) and not experiment.data.wearable:
-        experiment = experiment.fill("data", client=[])
-    if (
-        "client" in (holdout := experiment.split.holdout or {})
-        and experiment.data.path
-        and experiment.data.path.suffix == ".npz"
-    ):
-        stems = [
-            experiment.data.path.stem if it == name else f"not {it}" for it in holdout["client"]
-        ]
-        experiment = experiment.with_(
-            "split", holdout={"client": stems}
-        )  # the file stands for `name`
+    holdout, experiment = experiment.split.holdout, _for_one_site(experiment, name)
     given = {side: {name: samples} for side, samples in given.items()}
     with _from_above(experiment.data) as folder:
         threads = experiment.fleet.workers or 1
         loaded = load_clients(experiment.with_("data", path=folder), given, threads, True)
     resolved = loaded.experiment.with_("data", path=experiment.data.path)
-    loaded = replace(loaded, experiment=resolved.with_("split", holdout=holdout or None))
+    loaded = replace(loaded, experiment=resolved.with_("split", holdout=holdout))
     parts = {side: [own[side] for own in loaded.clients.values() if side in own] for side in SPLITS}
     if evaluate_only:
         parts = {"test": [samples for own in parts.values() for samples in own]}
@@ -61,6 +42,20 @@ def load_site(
         raise CoveyError("There are no usable samples in --data.")
     words = "Some sites only evaluated, on all their data." if evaluate_only else loaded.split
     return replace(loaded, clients={name: _renamed(data, rename)}, split=words, diagnose=None)
+
+
+def _for_one_site(experiment: Experiment, name: str) -> Experiment:
+    """Settings that expect one client, who may lack some of the values that they name."""
+    data = SiteData.model_construct(experiment.data.model_fields_set, **dict(experiment.data))
+    split = SiteSplit.model_construct(experiment.split.model_fields_set, **dict(experiment.split))
+    experiment = experiment.model_copy(update={"data": data, "split": split})
+    if (data.pattern or experiment.columns) and not data.wearable:
+        return experiment.fill("data", client=[])
+    if data.path and data.path.suffix == ".npz" and "client" in (holdout := split.holdout or {}):
+        # The file stands for the device, whatever it is called.
+        stems = [data.path.stem if it == name else f"not {it}" for it in holdout["client"]]
+        return experiment.with_("split", holdout={"client": stems})
+    return experiment
 
 
 @contextmanager

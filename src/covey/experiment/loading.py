@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from covey.errors import CoveyError, listing, suggestion
+from covey.experiment.image_settings import implied
 from covey.experiment.schema import Experiment
 from covey.experiment.section import BadKey, Section
 
@@ -80,7 +81,7 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Experime
     """
     table, origin, folder = _read(source)
     _anchor(table, folder)
-    _override(table, overrides or {})
+    _override(table, {**implied(table, overrides or {}), **(overrides or {})})
     _anchor(table, Path.cwd())
     try:
         return Experiment.model_validate(table)

@@ -16,6 +16,7 @@ _FREE = {
     "data.path",
     "data.cache",
     "data.reader",
+    "evaluation.beta",  # it only picks the threshold, which each ending does anew
     "model.factory",
     "model.weights",
     "strategy.factory",

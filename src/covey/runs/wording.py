@@ -75,7 +75,8 @@ def unit(experiment: Experiment) -> str:
 
 def independent(experiment: Experiment) -> bool:
     """Whether what is scored can have an interval. Windows of one recording are too alike."""
-    return not (experiment.data.recordings and experiment.evaluation.unit == "sample")
+    windows = experiment.data.recordings or experiment.blockage
+    return not (windows and experiment.evaluation.unit == "sample")
 
 
 def threshold_rule(experiment: Experiment) -> str:

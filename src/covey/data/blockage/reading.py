@@ -13,31 +13,29 @@ from covey.data.blockage.ready import read_windows
 from covey.data.blockage.sides import Block
 from covey.data.blockage.timelines import frame_files, read_timeline
 from covey.data.images.decoding import is_image
-from covey.data.patterns import Pattern, check_only, is_stray
+from covey.data.patterns import is_stray
 from covey.data.samples import Findings, Inputs, Samples
 from covey.data.tables import sources
 from covey.data.tables.files import Table, from_frame, read_tables
 from covey.errors import CoveyError, UnreadableError
 from covey.experiment.blockage_settings import Blockage
-from covey.experiment.data_settings import Data
 from covey.experiment.schema import Experiment
 from covey.statistics.holdings import natural, refuse_near_twins
 
 
 def read_blocks(experiment: Experiment, fields: Sequence[str], findings: Findings) -> list[Block]:
     """Every chosen table's samples. `fields` come from the path or else from columns."""
-    (data, above), settings = _from_within(experiment.data), _settings(experiment)
+    data, settings = experiment.data, _settings(experiment)
     assert data.path
     home = data.path.parent if data.path.is_file() else data.path
     camera, blocks = _camera(experiment), []
     originals: dict[bytes, str] = {}
     needed = [settings.status, *_needed(settings)]
-    for part in sources.parts(data, [it for it in fields if it not in above], needed, findings):
+    for part in sources.parts(data, fields, needed, findings):
         table, folder = part.table, (home / part.table.name).parent
         status = columns.status(table, settings.status)
         ready = read_windows(table, settings) if settings.ready_windows else None
         for values, rows in _groups(table, part.fields, settings):
-            values |= above
             if ready:
                 samples = Samples({"x": ready[0][rows]}, status[rows])
                 whole = bool(settings.sequence)
@@ -74,7 +72,6 @@ def read_blocks(experiment: Experiment, fields: Sequence[str], findings: Finding
                 findings.ignored.pop(Path(os.path.relpath(path, home)).as_posix(), None)
     if camera and camera.cache:
         camera.cache.trim()
-    findings.fields |= {key: [value] for key, value in above.items()}
     if camera and camera.seconds:
         findings.notes.append(
             f"The detector took {1000 * np.median(camera.seconds):.0f} ms a frame, the median of "
@@ -113,28 +110,6 @@ def read_rows(experiment: Experiment, path: Path) -> Inputs:
     if camera and camera.cache:
         camera.cache.trim()
     return {"x": found[0] if len(found) == 1 else np.concatenate(found)}
-
-
-def _from_within(data: Data) -> tuple[Data, dict[str, str]]:
-    """Let the path be one site's own folder, which the pattern starts with, such as `scenario17`.
-
-    Returns the settings for what is inside it, and the fields that its name gives.
-    """
-    assert data.path
-    first, _, rest = (data.pattern or "").partition("/")
-    readings = Pattern(first).readings(data.path.name)
-    if not (rest and readings and data.path.is_dir()):
-        return data, {}
-    whole = Pattern(f"{first}/{rest}")
-    if any(whole.readings(it.relative_to(data.path).as_posix()) for it in data.path.rglob("*")):
-        return data, {}
-    above, only = readings[0], dict(data.only or {})
-    check_only(
-        {key: only.pop(key) for key in above if key in only},
-        {key: {value} for key, value in above.items()},
-        data,
-    )
-    return data.model_copy(update={"pattern": rest, "only": only}), above
 
 
 def _settings(experiment: Experiment) -> Blockage:

@@ -241,7 +241,8 @@ def _numbered(row: Sequence[str]) -> list[str]:
 
 
 def _body(rows: Iterable[Row], header: list[str], name: str, settings: Data) -> Any:
-    numbers, kept, width = [], [], len(header)
+    numbers, width = [], len(header)
+    kept: list[str] = []  # flat: a list for each row would keep the garbage collector busy
     first = {plain_name(it) for it in [header[0], *(settings.rename or ())]} - {""}
     for number, row in rows:
         if not "".join(row).strip():
@@ -258,11 +259,11 @@ def _body(rows: Iterable[Row], header: list[str], name: str, settings: Data) -> 
             if again == header:  # exports that were joined end to end
                 continue
         numbers.append(number)
-        kept.append(row)
-        _check_size(len(kept) * width, name)
+        kept += row
+        _check_size(len(kept), name)
     if not kept:
         raise CoveyError(f"{name} has a header but no rows.")
-    return pd.DataFrame(kept, index=numbers, dtype=object)
+    return pd.DataFrame(np.array(kept, object).reshape(-1, width), np.array(numbers), dtype=object)
 
 
 def _check_size(cells: int, name: str) -> None:

@@ -22,8 +22,10 @@ _SPELLINGS = {
 }
 
 
-def numbers(table: Table, names: Sequence[str]) -> np.ndarray:
+def numbers(table: Table, names: Sequence[str], largest: float = _LARGEST) -> np.ndarray:
     """Columns as `[rows, columns]`, with NaN for blanks. They settle the decimal mark together."""
+    if (plain := _plain(table, names)) is not None and not (np.abs(plain) > largest).any():
+        return plain
     found = np.empty((len(table), len(names)))
     written = {}
     for place, name in enumerate(names):
@@ -45,7 +47,7 @@ def numbers(table: Table, names: Sequence[str]) -> np.ndarray:
     _refuse(
         table,
         names,
-        np.abs(best) > _LARGEST,
+        np.abs(best) > largest,
         "which is not a number"
         + (f" with a decimal {it}" if (it := table.settings.decimal) else " like the others")
         + ". Correct it or leave it blank.",
@@ -72,6 +74,23 @@ def number(text: str, decimal: str = "point") -> float:
         return np.nan if text in BLANKS else _TRUTHS.get(text, np.inf)
     mark, group = _MARKS[decimal]
     return float(text.replace(" ", "").replace(group, "").replace(mark, "."))
+
+
+def _plain(table: Table, names: Sequence[str]) -> np.ndarray | None:
+    """The same, ten times as fast, if a text file's cells are all as a program would write them."""
+    mark = table.settings.decimal or ("comma" if table.delimiter == ";" else "point")
+    if not table.delimiter or mark != "point":
+        return None
+    found = np.empty((len(table), len(names)))
+    for place, name in enumerate(names):
+        cells = table.column(name).tolist()
+        try:
+            if "_" in "".join(cells):  # Python reads 1_000
+                return None
+            found[:, place] = [np.nan if it in ("", "NA") else float(it) for it in cells]
+        except (TypeError, ValueError):
+            return None
+    return found
 
 
 def _refuse(table: Table, names: Sequence[str], marked: np.ndarray, why: str) -> None:

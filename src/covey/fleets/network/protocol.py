@@ -1,7 +1,7 @@
 """What the two ends of a connection agree on."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from hashlib import sha256
 from typing import Any
 
@@ -50,9 +50,11 @@ class Hello:
         terms: The digest of those that it accepts.
         settings: The data settings as its files resolved them, such as the columns.
         split: How it chose its test set, in words.
+        readings: The shapes of its sensors' readings, by which `watch` knows other hardware.
     """
 
     terms: str
     holding: Holding
     settings: dict[str, dict[str, Any]]
     split: str
+    readings: list[list[int]] = field(default_factory=list)
