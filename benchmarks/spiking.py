@@ -43,7 +43,8 @@ def personalised(summary: Summary) -> str:
 ROWS: list[tuple[str, str, Callable[[Summary], str]]] = [
     ("Accuracy", "all", accuracy),
     ("With 3 of 5 clients a round", "half", accuracy),
-    ("Fine-tuned on each client", "all", personalised),
+    ("With a client for each person", "people", accuracy),
+    ("That, fine-tuned on each person", "people", personalised),
     ("Training, TFLOP", "all", lambda it: f"{it['cost']['flops'] / 1e12:.2f}"),
     ("Traffic, MB", "all", lambda it: f"{it['cost']['bytes'] / 1e6:.0f}"),
     ("Training energy, equation 2.18", "all", lambda it: f"{it['cost']['energy']:.1f}"),

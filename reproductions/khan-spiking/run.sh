@@ -15,8 +15,10 @@ run() {
 run protocol
 for model in deep-cnn spiking-cnn deep-lstm s-lstm; do
   short=(--set "model.name=$model" --set "rounds=${ROUNDS:-20}")
-  run "all/$model" "${short[@]}" --set personalisation.rounds=2 --set personalisation.compare=false
+  run "all/$model" "${short[@]}"
   # Half of five clients is rounded to three.
   run "half/$model" "${short[@]}" --set strategy.fraction=0.5
+  # The thesis personalises with a client for each person.
+  run "people/$model" "${short[@]}" --set partition.kind=field --set personalisation.compare=false
 done
 python "$here/../../benchmarks/spiking.py" "$out"
