@@ -163,3 +163,12 @@ def test_folds_test_every_row_once():
     tests = [rows(load({"split": split}, a=(ROWS, LABELS))["a"])["test"] for split in splits]
     assert sorted(map(len, tests)) == [66, 67, 67]
     assert sorted(row for test in tests for row in test) == list(range(200))
+
+
+def test_a_simulated_client_is_tested_on_the_recordings_that_it_trains_on():
+    recording = np.arange(200) // 20
+    own = {"x": recording[:, None].astype("f4"), "y": np.arange(200) % 2, "recording": recording}
+    settings = {"split": {"kind": "random"}, "partition": {"kind": "iid", "clients": 4}}
+    given = {"train": {"a": own, "b": own | {"x": own["x"] + 10}}}
+    for data in load_clients(covey.load(settings), given, 1).clients.values():
+        assert set(data["test"].x["x"].flat) <= set(data["train"].x["x"].flat)

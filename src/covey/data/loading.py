@@ -77,7 +77,8 @@ def load_clients(
         experiment, clients = _split_arrays(experiment, whole)
     _check_splits(experiment, clients)
     if experiment.partition.kind != "field":
-        clients = partition(clients, experiment.partition, experiment.seed, bool(experiment.images))
+        numbered = experiment.data.recordings or experiment.data.format in ("images", "npz")
+        clients = partition(clients, experiment.partition, experiment.seed, numbered)
     clients = {name: clients[name] for name in sorted(clients, key=natural)}
     diagnose = None
     if experiment.forecast:

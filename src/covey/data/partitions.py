@@ -34,19 +34,25 @@ def partition(
     shares = _shares(how, len(classes), generator(seed, "shares"))
     names = [f"client-{number + 1}" for number in range(how.clients)]
     dealt: dict[str, ClientData] = {name: {} for name in names}
-    homes: dict[int, int] = {}
+    homes: dict[tuple[str, object], int] = {}
     for split, samples in pooled.items():
         random = generator(seed, "deal", split)
         owner = _deal(np.searchsorted(classes, strata[split]), shares, random)
         if split == "train":
             _top_up(owner, how, least, random)
-        if across_splits and samples.recording is not None:
-            dealt_to = zip(np.unique(samples.recording).tolist(), owner.tolist(), strict=True)
+        if across_splits and len(keys := _recordings(clients, split)) == len(owner):
+            dealt_to = zip(keys, owner.tolist(), strict=True)
             owner = np.array([homes.setdefault(*pair) for pair in dealt_to])
         for number, rows in enumerate(_rows_of(owner[samples.units()[1]], how.clients)):
             if len(rows):
                 dealt[names[number]][split] = samples.select(rows)
     return dealt
+
+
+def _recordings(clients: dict[str, ClientData], split: str) -> list[tuple[str, object]]:
+    """The pooled split's recordings, in order, each by its holder and its number there."""
+    own = {name: data[split].recording for name, data in clients.items() if split in data}
+    return [(k, it) for k, ids in own.items() if ids is not None for it in np.unique(ids).tolist()]
 
 
 def _strata(samples: Samples, how: Partition) -> np.ndarray:
