@@ -71,7 +71,7 @@ def write_frames(folder, count, seed):
     return write_table(folder / "link.csv", ["frame", "beam", "blocked"], rows)
 
 
-def write_yolo(path, layout, names=None):
+def write_yolo(path, layout, names=None, shares=False, side=SIDE, **stated):
     """A detector whose score for class 2 is how red a cell is. It says each box twice."""
     cells = (SIDE // CELL) ** 2
     down, across = np.tile(np.divmod(np.arange(cells), SIDE // CELL), 2) * CELL
@@ -85,6 +85,7 @@ def write_yolo(path, layout, names=None):
         sure = [np.ones(2 * cells)] * (layout == "yolov5")
         fixed = np.vstack([across + CELL / 2, down + CELL / 2, sizes, sizes, *sure, 0 * scores])
         gains = np.vstack([np.zeros((len(fixed) - 4, 2 * cells)), scores])
+    fixed = np.vstack([fixed[:4] / SIDE, fixed[4:]]) if shares else fixed
     kernel = np.array([1, -1, 0])[None, :, None, None] * np.ones((CELL, CELL)) / CELL**2
     arrays = {"kernel": kernel, "fixed": fixed[None], "gains": gains[None]}
     constants = [numpy_helper.from_array(it.astype(np.float32), k) for k, it in arrays.items()]
@@ -100,12 +101,13 @@ def write_yolo(path, layout, names=None):
     graph = helper.make_graph(
         nodes,
         "yolo",
-        [helper.make_tensor_value_info("images", TensorProto.FLOAT, [1, 3, SIDE, SIDE])],
+        [helper.make_tensor_value_info("images", TensorProto.FLOAT, [1, 3, side, side])],
         [helper.make_tensor_value_info("output0", TensorProto.FLOAT, None)],
         constants,
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=9)
-    if names:
-        helper.set_model_props(model, {"names": str(dict(enumerate(names)))})
+    helper.set_model_props(
+        model, stated | ({"names": str(dict(enumerate(names)))} if names else {})
+    )
     onnx.save(model, path)
     return Path(path).absolute()

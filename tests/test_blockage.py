@@ -15,15 +15,16 @@ from covey.data.blockage.source import read_unlabelled
 from covey.data.loading import load_clients
 from covey.devices.site import load_site
 from covey.models.cameras import Tracks, follow
+from covey.runs.folder import RunFolder
 from covey.statistics.handover import Energy, Failures, federated, latency
 from covey.statistics.holdings import SPLITS
 
 A, B = [0.1, 0.2, 0.3, 0.6], [0.5, 0.2, 0.9, 0.4]
 
 
-def loaded(header, rows, split=None, **blockage):
+def loaded(header, rows, split=None, only=None, **blockage):
     write_table("t.csv", header, rows)
-    data = {"format": "boxes", "path": "t.csv", "client": []}
+    data = {"format": "boxes", "path": "t.csv", "client": [], "only": only}
     settings = {"data": data, "blockage": blockage, "split": split or {"kind": "none"}}
     return load_clients(covey.load(settings), {}, 1)
 
@@ -87,6 +88,23 @@ def test_doubtful_boxes_are_refused(cell, message):
         one_frame([], cell)
 
 
+def test_shares_are_not_taken_for_pixels_nor_a_class_for_a_corner():
+    with pytest.raises(covey.CoveyError, match=r"in shares of the frame.*frame_size"):
+        one_frame([], A, frame_size=[960, 540])
+    cells = [[0, it / 100, 0.4, 0.5, 0.6] for it in range(20)]
+    with pytest.raises(covey.CoveyError, match="like a class"):
+        one_frame(*cells)
+    np.testing.assert_allclose(one_frame(*cells, box_values=5)[3, 0, :4], [0, 0.03, 0.4, 0.5])
+
+
+def test_the_whole_table_settles_how_many_values_a_box_has():
+    doubtful = [0, 0, 0, 0, 0.1, 0.1, 0.2, 0.2, 0.3, 0.3, 0.4, 0.4]
+    rows = [[cell, drive, 0] for drive, cell in (("a", doubtful), ("b", A)) for _ in range(2)]
+    found = loaded(["boxes", "drive", "blocked"], rows, window=1, horizon=1, sequence="drive")
+    first = found.clients["all"]["train"].x["x"][0, 0]
+    np.testing.assert_allclose(first[:2, :4].ravel(), doubtful[4:])
+
+
 def test_ready_windows_are_in_the_order_of_their_numbers_and_fuse_a_beam_for_each_frame():
     header = ["Box 10", "box_9", "box_8", "beam8", "beam9", "beam10", "blocked"]
     found = loaded(
@@ -114,6 +132,21 @@ def test_no_window_or_horizon_spans_a_gap_or_two_sequences():
     # With no times, the rows of another sequence are the gap.
     found = loaded(*numbered(9, drive="aaabbbaaa"), window=2, horizon=1, sequence="drive")
     assert sorted(frames_of(found.clients["all"]["train"])) == [[0, 1], [3, 4], [6, 7]]
+
+
+def test_rows_that_are_not_chosen_leave_a_gap():
+    table = numbered(9, sky="dddwwwddd")
+    found = loaded(*table, only={"sky": "d"}, window=2, horizon=1)
+    assert frames_of(found.clients["all"]["train"]) == [[0, 1], [6, 7]]
+
+
+def test_users_who_share_boxes_at_the_same_times_stay_on_one_side():
+    header, rows = numbered(60, t=range(60))
+    users = {"a": rows[:30], "b": rows[15:45], "c": rows[45:]}
+    rows = [[*row, user] for user, own in users.items() for row in own]
+    split = {"kind": "recording", "test": 0.5, "validation": 0}
+    found = loaded([*header, "user"], rows, split, window=2, horizon=1, time="t", sequence="user")
+    assert sorted(map(len, found.clients["all"].values())) == [13, 28 + 28]
 
 
 @pytest.mark.parametrize(
@@ -211,6 +244,7 @@ def test_a_device_gets_its_simulated_share_from_its_own_folder(scenario, inside)
         ({"model.name": "frames"}, "blockage.inputs"),
         ({"scaling.inputs": "standard"}, "scales its own"),
         ({"evaluation.unit": "recording"}, "must be 'sample'"),
+        ({"privacy.epsilon": 1, "privacy.classes": [0, 1, 2]}, r"must be \[0, 1\]"),
         ({"privacy.unit": "record", "privacy.epsilon": 1}, "split.validation = 0"),
     ],
 )
@@ -284,6 +318,24 @@ def test_the_recipe_learns_decides_reports_and_exports():
     new = write_windows("new.csv", 24, 1)
     own, bundled = ([it.confidence for it in covey.predict(by, new)] for by in ("run", "bundle"))
     np.testing.assert_allclose(bundled, own, atol=1e-4)
+
+
+def test_real_devices_compute_side_by_side(monkeypatch):
+    settings = {"rounds": 2, "fleet.workers": 1}
+    result = covey.run("blockage", data=write_scenarios("streets"), set=settings, out="run")
+    seconds = sum(record["seconds"] for record in result.rounds)
+    assert covey.handover(result).energy["federated, semantic"].seconds == pytest.approx(seconds)
+    monkeypatch.setattr(RunFolder, "served", True)
+    spent = covey.handover(result).energy["federated, semantic"]
+    assert spent.seconds == pytest.approx(2 * seconds)
+
+
+def test_a_private_run_does_not_guess_what_its_hidden_samples_would_cost():
+    settings = {"rounds": 1, "fleet.workers": 1, "strategy.name": "fedavg"}
+    settings |= {"privacy.epsilon": 8, "privacy.classes": [0, 1]}
+    result = covey.run("blockage", data=write_scenarios("streets"), set=settings, out="run")
+    assert list(covey.handover(result).energy) == ["federated, semantic"]
+    assert "no figure for centralised" in result.report.read_text("utf-8")
 
 
 def test_only_a_blockage_run_has_handovers():

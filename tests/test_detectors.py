@@ -1,12 +1,15 @@
 """From frames to boxes, and on to a trained model."""
 
+import csv
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
+import onnx as onnx_files
 import pytest
 import torch
-from cameras import picture, write_frames, write_yolo
+from cameras import picture, write_frames, write_table, write_yolo
 from support import run
 
 import covey
@@ -57,6 +60,37 @@ def test_an_output_with_two_meanings_needs_the_layout():
     assert len(loading.load(Detector(onnx=onnx, layout="end-to-end"))(picture([CAR]))) == 1
     with pytest.raises(covey.CoveyError, match="not the layout 'yolov8'"):
         loading.load(Detector(onnx=onnx, layout="yolov8"))
+
+
+@pytest.mark.parametrize("layout", ["yolov5", "yolov8", "end-to-end"])
+def test_boxes_that_are_not_in_pixels_are_refused(layout):
+    onnx = write_yolo("yolo.onnx", layout, NAMES, shares=True)
+    with pytest.raises(covey.CoveyError, match="not give its boxes in pixels"):
+        loading.load(Detector(onnx=onnx, objects="car"))
+
+
+def test_a_file_says_its_size_its_task_and_its_spelling_of_classes():
+    names = ["person", "bicycle", "car", "motorbike"]
+    onnx = write_yolo("yolo.onnx", "yolov8", names, side="any", imgsz="[64, 64]", task="detect")
+    detect = loading.load(Detector(onnx=onnx, objects=["car", "motorcycle"]))
+    np.testing.assert_allclose(detect(picture([CAR])), [CAR])
+    with pytest.raises(covey.CoveyError, match="the task 'obb'"):
+        loading.load(Detector(onnx=write_yolo("yolo.onnx", "yolov5", NAMES, task="obb")))
+
+
+def test_weights_that_the_cache_cannot_see_are_refused():
+    model = onnx_files.load(write_yolo("yolo.onnx", "yolov8", NAMES))
+    onnx_files.save(model, "apart.onnx", save_as_external_data=True, location="weights")
+    with pytest.raises(covey.CoveyError, match="holds its own weights"):
+        loading.load(Detector(onnx="apart.onnx", objects="car"))
+
+
+def test_a_new_commit_on_the_hub_is_another_detector(monkeypatch):
+    commits = ["one", "one", "two"]
+    hub = SimpleNamespace(hf_hub_download=lambda _, file: f"snapshots/{commits.pop(0)}/{file}")
+    monkeypatch.setitem(sys.modules, "huggingface_hub", hub)
+    first, again, updated = (loading.identity(Detector(hub="a/b")) for _ in range(3))
+    assert first == again != updated
 
 
 def test_a_file_that_is_no_detector_is_named():
@@ -130,6 +164,37 @@ def test_a_broken_frame_leaves_a_gap():
     assert not found.findings.ignored
 
 
+def shared_camera(users):
+    """Settings for one camera's frames, and for each user the range of them that it is there."""
+    settings = street(60) | {"blockage": {"window": 4, "horizon": 2, "sequence": "user"}}
+    _, *rows = csv.reader(Path("sites/north/link.csv").read_text().splitlines())
+    rows = [[user, *rows[at]] for user, there in enumerate(users) for at in there]
+    write_table("sites/north/link.csv", ["user", "frame", "beam", "blocked"], rows)
+    settings["data"] |= {"only": {"site": "north"}}
+    return settings
+
+
+def test_users_of_one_camera_do_not_test_on_each_others_frames():
+    settings = shared_camera([range(30), range(15, 45), range(45, 60)])
+    for seed in range(4):
+        split = {"kind": "recording", "test": 0.5, "validation": 0}
+        sides = covey.inspect(settings | {"split": split, "seed": seed}).clients["north"].samples
+        assert sorted(sides.values()) == [10, 25 + 25]
+    # The first user would be tested on frames 15 to 29, on which the second trains.
+    split = {"kind": "time", "test": 0.5, "validation": 0}
+    found = covey.inspect(settings | {"split": split})
+    assert found.clients["north"].samples == {"train": 10 + 10 + 3, "test": 10 + 2}
+
+
+def test_a_sequence_without_images_is_skipped():
+    settings = shared_camera([range(30), range(30, 40)]) | {"split": {"kind": "none"}}
+    for number in range(30, 40):
+        Path(f"sites/north/images/{number}.png").unlink()
+    found = covey.inspect(settings)
+    assert found.clients["north"].samples == {"train": 25}
+    assert "30.png (there is no such file)" in found.findings.skipped["north/link.csv (user 1)"]
+
+
 def test_frames_train_a_model_that_decides_on_a_table_or_a_folder():
     settings = street(200) | {"training": {"optimizer": "adam", "epochs": 3}, "rounds": 5}
     result = run(settings)
@@ -139,6 +204,8 @@ def test_frames_train_a_model_that_decides_on_a_table_or_a_folder():
     assert [it.row for it in table] == list(range(200))
     folder = covey.predict(result, "sites/south/images")
     assert [it.confidence for it in folder] == [it.confidence for it in table]
+    with pytest.raises(covey.CoveyError, match="it is one image"):
+        covey.predict(result, "sites/south/images/0.png")
     # The windows that were scored end at frames 3 to 197.
     handovers = sum(it.prediction for it in table[3:198])
     assert handovers == covey.handover(result).failures["test"].handovers

@@ -1,7 +1,8 @@
-"""What every detector gives."""
+"""What every detector gives, and how one fails to load."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -30,6 +31,20 @@ class Model(Protocol):
 
     def __call__(self, image: Image.Image) -> Found:
         """Look at one RGB frame."""
+
+
+def read_file(path: Path) -> bytes:
+    """One of a detector's own files."""
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise CoveyError(f"The detector's file {path} cannot be read: {error.strerror}.") from None
+
+
+def unloadable(name: str | None, error: Exception) -> CoveyError:
+    """The error for a Hugging Face name or folder that gives no detector."""
+    reason = " ".join(str(error).split())[:300]
+    return CoveyError(f"detector.hub: {name!r} cannot be loaded as an object detector. {reason}")
 
 
 def missing_extra(what: str) -> CoveyError:

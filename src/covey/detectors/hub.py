@@ -3,8 +3,7 @@
 import torch
 from PIL import Image
 
-from covey.detectors.base import Found, missing_extra
-from covey.errors import CoveyError
+from covey.detectors.base import Found, missing_extra, unloadable
 from covey.experiment.blockage_settings import Detector
 
 try:
@@ -27,10 +26,7 @@ class Model:
         except ImportError:
             raise missing_extra(f"detector.hub: {name} needs timm or torchvision") from None
         except Exception as error:  # the hub's and the loaders' errors share no narrower base
-            reason = " ".join(str(error).split())[:300]
-            raise CoveyError(
-                f"detector.hub: {name!r} cannot be loaded as an object detector. {reason}"
-            ) from None
+            raise unloadable(name, error) from None
         self.names = self._network.config.id2label
 
     @torch.no_grad()

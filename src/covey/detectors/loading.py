@@ -8,11 +8,13 @@ import numpy as np
 from PIL import Image
 from xxhash import xxh3_128
 
-from covey.detectors.base import Model
+from covey.detectors.base import Model, missing_extra, read_file, unloadable
 from covey.errors import CoveyError, suggestion
 from covey.experiment.blockage_settings import Detector
 
 EVERYTHING = "*"
+
+_COCO_SPELLINGS = {"motorbike": "motorcycle", "aeroplane": "airplane"}  # as RT-DETR has them
 
 
 def load(settings: Detector) -> Callable[[Image.Image], np.ndarray]:
@@ -33,21 +35,28 @@ def load(settings: Detector) -> Callable[[Image.Image], np.ndarray]:
 
 
 def identity(settings: Detector) -> str:
-    """Changes whenever the boxes may: with the settings, the model's files, or this code."""
-    files = sorted(Path(__file__).parent.glob("*.py"))
-    if settings.onnx:
-        files.append(settings.onnx)
-    elif settings.hub and Path(settings.hub).is_dir():
-        files += sorted(path for path in Path(settings.hub).iterdir() if path.is_file())
+    """Changes whenever the boxes may: with the settings, or with the model."""
     digest = xxh3_128(settings.model_dump_json(exclude={"onnx"}).encode())
-    for file in files:
-        try:
-            digest.update(file.read_bytes())
-        except OSError as error:
-            raise CoveyError(
-                f"The detector's file {file} cannot be read: {error.strerror}."
-            ) from None
+    if settings.onnx:
+        digest.update(read_file(settings.onnx))
+    elif settings.hub and Path(settings.hub).is_dir():
+        for path in sorted(filter(Path.is_file, Path(settings.hub).iterdir())):
+            digest.update(read_file(path))
+    elif settings.hub:
+        digest.update(_revision(settings.hub).encode())
     return digest.hexdigest()
+
+
+def _revision(name: str) -> str:
+    """The commit that a name on the hub stands for now; or offline, when it was last fetched."""
+    try:
+        from huggingface_hub import hf_hub_download
+    except ImportError:
+        raise missing_extra("detector.hub needs transformers") from None
+    try:
+        return Path(hf_hub_download(name, "config.json")).parent.name
+    except Exception as error:  # the hub's errors share no narrower base
+        raise unloadable(name, error) from None
 
 
 def _wanted(settings: Detector, names: Mapping[int, str]) -> list[int] | None:
@@ -56,7 +65,11 @@ def _wanted(settings: Detector, names: Mapping[int, str]) -> list[int] | None:
     known = {number: name.casefold() for number, name in names.items()}
     wanted = []
     for name in map(str.casefold, settings.objects):
-        found = [number for number, own in known.items() if name in (own, str(number))]
+        found = [
+            number
+            for number, own in known.items()
+            if name in (own, _COCO_SPELLINGS.get(own), str(number))
+        ]
         if not found:
             raise CoveyError(
                 f"detector.objects: this detector has no class {name!r}. "

@@ -1,19 +1,21 @@
 """A YOLO detector in an ONNX file. It needs neither torch nor an extra."""
 
 import ast
+import os
 
 import numpy as np
 import onnxruntime
 from PIL import Image, ImageOps
 
-from covey.detectors.base import Found
+from covey.detectors.base import Found, read_file
 from covey.errors import CoveyError
 from covey.experiment.blockage_settings import Detector
 
 OVERLAP = 0.45
 MOST_OBJECTS = 300
 
-_SIDE = 640  # for a file that takes any size
+_SIDE = 640  # for a file that takes any size, and does not say what it was trained on
+_FEWEST_PIXELS = 4  # boxes that all lie within so many are in some other unit
 _GREY = (114, 114, 114)
 _COCO_CLASSES = 80
 _COCO_ROAD = ("person", "bicycle", "car", "motorcycle", "airplane", "bus", "train", "truck")
@@ -30,23 +32,38 @@ class Model:
 
     def __init__(self, settings: Detector) -> None:
         self._confidence, where = settings.confidence, f"detector.onnx: {settings.onnx}"
+        assert settings.onnx
+        content, options = read_file(settings.onnx), onnxruntime.SessionOptions()
+        # Weights in a second file could change unseen by the cache, and no bundle would hold them.
+        options.add_session_config_entry(
+            "session.model_external_initializers_file_folder_path", os.devnull
+        )
         try:
-            self._session = onnxruntime.InferenceSession(
-                str(settings.onnx), providers=["CPUExecutionProvider"]
-            )
+            self._session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
+            stated = self._session.get_modelmeta().custom_metadata_map
             [self._input] = self._session.get_inputs()
-            _, _, height, width = (it if isinstance(it, int) else _SIDE for it in self._input.shape)
+            trained = ast.literal_eval(stated.get("imgsz", f"[{_SIDE}, {_SIDE}]"))
+            sides = zip(self._input.shape[2:], np.broadcast_to(trained, 2).tolist(), strict=True)
+            height, width = (own if isinstance(own, int) else usual for own, usual in sides)
             self._size = width, height
             blank = self._run(Image.new("RGB", self._size, _GREY))
-            stated = self._session.get_modelmeta().custom_metadata_map.get("names", "{}")
-            names = ast.literal_eval(stated)
+            names = ast.literal_eval(stated.get("names", "{}"))
             self.names = dict(enumerate(names)) if isinstance(names, list) else dict(names)
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             raise CoveyError(
-                f"{where} is not an ONNX detector that takes one float image as "
-                f"[1, 3, height, width]. {' '.join(str(error).split())[:200]}"
+                f"{where} is not an ONNX detector that holds its own weights and takes one float "
+                f"image as [1, 3, height, width]. {' '.join(str(error).split())[:200]}"
             ) from None
+        if (task := stated.get("task", "detect")) != "detect":
+            raise CoveyError(f"{where} was made for the task {task!r}. Export a plain detector.")
         self._layout = _layout(blank.shape, len(self.names), settings.layout, where)
+        rows = blank[0].T if self._layout == "yolov8" else blank[0]
+        places = rows[:, : 4 if self._layout == "end-to-end" else 2]  # corners, or centres
+        if places.any() and places.max() < _FEWEST_PIXELS:
+            raise CoveyError(
+                f"{where} does not give its boxes in pixels, so it is in none of the layouts that "
+                "Covey reads. YOLOX's files are like this, and those that give shares of the image."
+            )
         if not self.names:
             counts = {"yolov5": blank.shape[2] - 5, "yolov8": blank.shape[1] - 4}
             count = counts.get(self._layout, _COCO_CLASSES)

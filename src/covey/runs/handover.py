@@ -6,6 +6,7 @@ from math import prod
 from typing import Any
 
 from covey.errors import CoveyError
+from covey.experiment.blockage_settings import Blockage
 from covey.experiment.schema import Experiment
 from covey.runs.folder import RunFolder
 from covey.statistics.handover import Energy, Failures, Latency, federated, latency
@@ -23,6 +24,7 @@ class Handover:
         latency: With the model `on the device`, and `at a server`.
         energy: Of training: `centralised` on frames that were sent; for boxes also
             `centralised, semantic`; and this run, as `federated` or `federated, semantic`.
+            A private run has only its own, since it hides how many samples there are.
     """
 
     failures: dict[str, Failures]
@@ -53,17 +55,23 @@ def handover(run: Any) -> Handover:
         for place, sent in (("on the device", 0), ("at a server", settings.frame_kb))
     }
 
+    own = _spent(folder)
+    energy = {} if experiment.privacy else _centralised(folder, settings, own)
+    energy["federated, semantic" if settings.inputs == "boxes" else "federated"] = own
+    return Handover(failures, horizon, delays, energy)
+
+
+def _centralised(folder: RunFolder, settings: Blockage, own: Energy) -> dict[str, Energy]:
+    """What it would take to send the training frames, or their boxes, and train on those."""
+    facts, pooled = folder.facts(), RunFolder(folder.path / "baselines" / "centralised")
     # Windows overlap, so each brings one new frame.
     frames = sum(held.samples.get("train", 0) for held in facts.holdings.values())
-    own = _spent(folder)
-    pooled = RunFolder(folder.path / "baselines" / "centralised")
     seconds = _spent(pooled).seconds if pooled.summary() else own.seconds
     energy = {"centralised": Energy(seconds, frames * settings.frame_kb)}
     if settings.inputs == "boxes":
         frame_kb = prod(facts.problem.inputs["x"].shape[1:]) * _BYTES_A_VALUE / 1000
         energy["centralised, semantic"] = Energy(seconds, frames * frame_kb)
-    energy["federated, semantic" if settings.inputs == "boxes" else "federated"] = own
-    return Handover(failures, horizon, delays, energy)
+    return energy
 
 
 def _horizon(experiment: Experiment, fields: dict[str, list[str]]) -> int | None:
@@ -82,4 +90,6 @@ def _spent(folder: RunFolder) -> Energy:
     if not (turns := sum(record["clients"] for record in records)):
         return Energy(0, 0)
     seconds, sent = (sum(record[key] for record in records) for key in ("seconds", "bytes_up"))
-    return federated(len(records), turns / len(records), seconds / turns, sent / turns / 1000)
+    # Real devices all work for the length of a round, where simulated clients take turns.
+    each = seconds / (len(records) if folder.served else turns)
+    return federated(len(records), turns / len(records), each, sent / turns / 1000)

@@ -8,6 +8,7 @@ from covey.experiment.blockage_settings import Blockage
 
 _SPACES = str.maketrans(dict.fromkeys("[](),", " "))
 _OVERHANG = 0.5  # how far a detector's box may reach out of the frame
+_ENOUGH = 20  # boxes, to tell a class from a vehicle that is entering at the left
 
 
 def slots(corners: np.ndarray, settings: Blockage) -> np.ndarray:
@@ -41,6 +42,7 @@ def read_boxes(table: Table, names: list[str], settings: Blockage) -> np.ndarray
                 "which is not boxes of x1, y1, x2, y2 within the frame. Write corners, not sizes; "
                 "for pixels, set blockage.frame_size = [width, height].",
             )
+    _check_meaning(table, lists, best, settings)
 
     def slotted(width: int) -> np.ndarray:
         return np.stack([slots(it, settings) for it in readings[width] if it is not None])
@@ -53,6 +55,23 @@ def read_boxes(table: Table, names: list[str], settings: Blockage) -> np.ndarray
                 "blockage.box_values."
             )
     return found[codes]
+
+
+def _check_meaning(table: Table, lists: list[np.ndarray], width: int, settings: Blockage) -> None:
+    """Refuse what passes for boxes, but was written another way than the settings say."""
+    boxes = np.concatenate(lists).reshape(-1, width)[:, :4]
+    if not len(boxes := boxes[boxes.any(1)]):
+        return
+    if settings.frame_size and boxes.max() <= 1 + _OVERHANG < max(settings.frame_size):
+        raise CoveyError(
+            f"{table.name}: its boxes are in shares of the frame, but blockage.frame_size says "
+            "that they are in pixels. Remove that setting, or write them in pixels."
+        )
+    if width > 4 and not settings.box_values and len(boxes) >= _ENOUGH and not boxes[:, 0].any():
+        raise CoveyError(
+            f"{table.name}: every box starts with 0, like a class. Put x1, y1, x2, y2 first; or, "
+            f"if they are, set blockage.box_values = {width}."
+        )
 
 
 def _lists(table: Table, names: list[str]) -> tuple[np.ndarray, list[np.ndarray]]:

@@ -1,18 +1,39 @@
-"""A table's columns on the link: its status, its beam and its received power."""
+"""A table's columns, other than its boxes: the sequence, the link's status, beam and power."""
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 
+from covey.data.tables import sources
 from covey.data.tables.files import Table
 from covey.data.tables.numbers import number, numbers
 from covey.errors import CoveyError, listing
 from covey.experiment.blockage_settings import Blockage
 from covey.experiment.table_settings import plain_name
-from covey.statistics.holdings import natural
+from covey.statistics.holdings import natural, refuse_near_twins
 
 _WORDS = {"clear": 0, "los": 0, "blocked": 1, "nlos": 1}
 _SILENCE = 1e-30
+
+
+def needed(settings: Blockage) -> list[str]:
+    """The columns whose exact names are known, by which the header is found."""
+    names = settings.boxes, settings.frame, settings.beam, settings.power, settings.time
+    return [it for it in names if it and "*" not in it]
+
+
+def groups(
+    table: Table, fields: Mapping[str, np.ndarray], settings: Blockage
+) -> list[tuple[dict[str, str], np.ndarray]]:
+    """Each combination of the fields and the sequence, with its rows."""
+    if settings.sequence:
+        fields = {**fields, **sources.field_values(table, [settings.sequence], {})}
+        refuse_near_twins(dict.fromkeys(fields[settings.sequence]), settings.sequence)
+    found: dict[tuple[str, ...], list[int]] = {}
+    for row, *values in zip(range(len(table)), *fields.values(), strict=True):
+        found.setdefault(tuple(values), []).append(row)
+    return [(dict(zip(fields, key, strict=True)), np.array(rows)) for key, rows in found.items()]
 
 
 def named(table: Table, name: str, key: str) -> list[str]:

@@ -1,7 +1,8 @@
 """From image files to boxes or small pictures. This runs on the client, and only there."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from time import perf_counter
@@ -17,6 +18,9 @@ from covey.data.images.levels import check_pixels
 from covey.detectors import loading
 from covey.errors import UnreadableError
 from covey.experiment.blockage_settings import Blockage, Detector
+from covey.experiment.schema import Experiment
+
+_CODE = ("data/blockage/frames.py", "detectors/*.py")
 
 
 class Camera:
@@ -28,8 +32,9 @@ class Camera:
 
     def __init__(self, settings: Blockage, detector: Detector | None, cache: bool) -> None:
         self._settings, self._detector = settings, detector
-        identity = loading.identity(detector) if detector else ""
-        self.cache = Cache(f"detections {identity}") if detector and cache else None
+        self.cache = None
+        if detector and cache:
+            self.cache = Cache(f"detections {loading.identity(detector)}", code=_CODE)
         self.seconds: list[float] = []
 
     def __call__(self, path: Path) -> np.ndarray:
@@ -54,6 +59,18 @@ class Camera:
         """Loaded at the first frame that is not in the cache."""
         assert self._detector
         return loading.load(self._detector)
+
+
+@contextmanager
+def camera_of(experiment: Experiment) -> Iterator[Camera | None]:
+    """The experiment's camera, if it reads images. Its cache is trimmed afterwards."""
+    if experiment.data.format != "frames" or not experiment.blockage:
+        yield None
+        return
+    camera = Camera(experiment.blockage, experiment.detector, experiment.data.cache)
+    yield camera
+    if camera.cache:
+        camera.cache.trim()
 
 
 def _open(content: bytes) -> Image.Image:

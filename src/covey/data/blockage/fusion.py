@@ -64,7 +64,7 @@ class Windows:
     def select(self, rows: np.ndarray) -> "Windows":
         """Some samples, with only the frames that they use."""
         used, places = np.unique(self.frames[rows], return_inverse=True)
-        return Windows([it[used] for it in self.streams], places.reshape(len(rows), -1))
+        return Windows([it[used] for it in self.streams], places.reshape(-1, self.frames.shape[1]))
 
     def join(self, others: Sequence[OnDemand]) -> "Windows":
         """These samples followed by the others'."""

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from xxhash import xxh3_64_intdigest
 
 from covey.data import splits
 from covey.data.blockage.ready import NO_MARK, chains
@@ -19,7 +18,8 @@ class Block:
     """The samples of one table that share all their fields.
 
     Attributes:
-        marks: `[samples, any]`. Samples with a mark in common may share frames.
+        marks: `[samples, any]`, or with `spans` one for each frame. Samples with a mark in common
+            may share frames.
         spans: If the order is known, each sample's first frame and the one after its horizon.
         whole: Whether it is one recording, which must not be cut.
     """
@@ -40,7 +40,7 @@ def assign(client: str, blocks: Sequence[Block], experiment: Experiment) -> "Sid
     samples = join([block.samples for block in blocks])
     side = np.concatenate([_stated(block, experiment) for block in blocks])
     rows, marks = _marked(blocks)
-    recording = chains(rows, marks, len(samples))
+    recording = _recordings(blocks, rows, marks)
     unit = np.arange(len(samples)) if split.kind == "random" else recording
     free = side == TRAIN
     if free.any() and VALIDATION not in side and not _in_order(blocks[0], experiment):
@@ -106,13 +106,27 @@ def _stated(block: Block, experiment: Experiment) -> np.ndarray:
 
 
 def _marked(blocks: Sequence[Block]) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of a row and a mark. Within one sequence, its order already keeps the sides apart."""
+    distinct, counts = np.unique(
+        np.concatenate([np.unique(block.marks) for block in blocks]), return_counts=True
+    )
     rows, marks, start = [], [], 0
     for block in blocks:
-        own, count = block.marks, len(block.samples)
-        if block.whole or block.spans is not None:
-            name = xxh3_64_intdigest(f"{block.name} {block.fields}".encode())
-            own = np.column_stack([own, np.full(count, name, np.uint64)])
+        own = block.marks
+        if block.spans is not None:
+            shared = (own != NO_MARK) & (counts[np.searchsorted(distinct, own)] > 1)
+            length = np.ptp(block.spans[0]) * shared.any()
+            own = (own * shared)[block.spans[:, :1] + np.arange(length)]
         rows.append(start + np.nonzero(own != NO_MARK)[0])
         marks.append(own[own != NO_MARK])
-        start += count
+        start += len(own)
     return np.concatenate(rows), np.concatenate(marks)
+
+
+def _recordings(blocks: Sequence[Block], rows: np.ndarray, marks: np.ndarray) -> np.ndarray:
+    """A number for each row, shared by those of one sequence, and by those that overlap."""
+    places = np.repeat(np.arange(len(blocks)), [len(block.samples) for block in blocks])
+    unbroken = np.array([block.whole or block.spans is not None for block in blocks])
+    kept = np.flatnonzero(unbroken[places])
+    codes = len(blocks) + np.unique(marks, return_inverse=True)[1]
+    return chains(np.r_[rows, kept], np.r_[codes, places[kept]], len(places))

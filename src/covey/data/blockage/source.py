@@ -1,14 +1,16 @@
 """Clients from box sequences, or from folders of frames with a table of the link."""
 
 from collections import defaultdict
-from pathlib import Path
 
 from covey.data import splits
 from covey.data.blockage import reading, sides
-from covey.data.samples import ClientData, Findings, Inputs
+from covey.data.blockage.unlabelled import read_unlabelled
+from covey.data.samples import ClientData, Findings
 from covey.errors import CoveyError, listing
 from covey.experiment.blockage_settings import Blockage, Detector
 from covey.experiment.schema import Experiment
+
+__all__ = ["describe_split", "read_clients", "read_unlabelled", "resolve"]
 
 HORIZON = 5
 _IDLE = {"boxes": ("frame",), "frames": ("boxes", "box_values", "frame_size")}
@@ -25,6 +27,11 @@ def resolve(experiment: Experiment) -> Experiment:
         raise CoveyError("blockage.inputs 'pixels' needs images: data.format 'frames'.")
     if pixels and experiment.detector:
         raise CoveyError("[detector] has no effect when blockage.inputs is 'pixels'.")
+    if experiment.evaluation.unit == "recording":
+        raise CoveyError("evaluation.unit must be 'sample': each window is a decision of its own.")
+    privacy = experiment.privacy
+    if privacy and privacy.classes and {*map(str, privacy.classes)} != {"0", "1"}:
+        raise CoveyError("privacy.classes must be [0, 1], for a clear link and a blocked one.")
     detector = experiment.detector or (Detector() if kind == "frames" and not pixels else None)
     experiment = experiment.model_copy(update={"blockage": settings, "detector": detector})
     column = {"boxes": "boxes"} if kind == "boxes" else {"frame": "frame"}
@@ -51,13 +58,12 @@ def _with_split(experiment: Experiment, settings: Blockage) -> Experiment:
         )
     if split.kind == "time" and split.folds:
         raise CoveyError("split.folds needs split.kind 'recording' or 'random'.")
-    if experiment.evaluation.unit == "recording":
-        raise CoveyError("evaluation.unit must be 'sample': each window is a decision of its own.")
+    privacy = experiment.privacy
     drawn = split.kind not in ("holdout", "given", "none") or (
         split.kind != "none" and split.validation != 0
     )
     drawn |= settings.train_share < 1
-    if experiment.privacy and experiment.privacy.unit == "record" and drawn:
+    if privacy and privacy.unit == "record" and drawn:
         raise CoveyError(
             "One window can move those that overlap it to another split, which record-level "
             "privacy forbids. Use split.holdout, with split.validation = 0 and all training data."
@@ -96,8 +102,7 @@ def read_clients(
     for block in blocks:
         owned["/".join(block.fields[key] for key in client) or "all"].append(block)
     sided = {name: sides.assign(name, own, experiment) for name, own in owned.items()}
-    ready = experiment.blockage and experiment.blockage.ready_windows
-    if ready and split.kind != "random" and (count := sides.leave_out_overlaps([*sided.values()])):
+    if split.kind != "random" and (count := sides.leave_out_overlaps([*sided.values()])):
         findings.notes.append(
             f"{count:,} rows were not scored, since they overlap rows of an earlier split."
         )
@@ -117,8 +122,3 @@ def describe_split(experiment: Experiment) -> str | None:
             f"chains, whole. {same}"
         )
     return None
-
-
-def read_unlabelled(experiment: Experiment, path: Path) -> Inputs:
-    """A sample for each row of a table, or for each image of a folder."""
-    return reading.read_rows(experiment, path)

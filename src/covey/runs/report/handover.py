@@ -20,5 +20,6 @@ def section(folder: RunFolder) -> str:
         failures={name: found.failures[it] for it, name in _SPLITS.items() if it in found.failures},
         settings=settings,
         constants=energy,
+        served=folder.served,
         baseline=bool(summary.get("baselines", {}).get("centralised")),
     )
