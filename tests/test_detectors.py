@@ -209,6 +209,7 @@ def test_frames_train_a_model_that_decides_on_a_table_or_a_folder():
     # The windows that were scored end at frames 3 to 197.
     handovers = sum(it.prediction for it in table[3:198])
     assert handovers == covey.handover(result).failures["test"].handovers
+    assert str(Path.cwd()) not in result.report.read_text("utf-8")
 
 
 def test_the_raw_image_baseline_fuses_beams_and_needs_no_detector():

@@ -72,9 +72,10 @@ def without_folders(experiment: Experiment) -> dict[str, Any]:
     """The settings without the user's folder names, since a report is passed around."""
     table = experiment.table()
     for section in table.values():
-        for key in ("path", "weights", "factory", "reader"):
+        for key in ("path", "weights", "factory", "reader", "onnx", "hub"):
             if isinstance(section, dict) and key in section:
-                section[key] = Path(section[key]).name
+                published = key == "hub" and not Path(section[key]).is_absolute()
+                section[key] = section[key] if published else Path(section[key]).name
     return table
 
 
