@@ -11,7 +11,8 @@ from covey.strategies.sdta import SearchedZ
 _SERVER_DEFAULTS = {
     "fedadam": {"server_lr": 0.01, "beta1": 0.9},
     "fedyogi": {"server_lr": 0.01, "beta1": 0.9},
-    "fedadagrad": {"server_lr": 0.03, "beta1": 0.0},
+    # Without momentum it overshoots from round to round, and a small CNN stays near chance.
+    "fedadagrad": {"server_lr": 0.02, "beta1": 0.8},
     "fedavgm": {"server_lr": 1.0, "beta1": 0.7},
     "sdta": {"server_lr": 1.0},
 }
