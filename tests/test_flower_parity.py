@@ -32,7 +32,7 @@ class Reply:
         (strategy("fedavgm"), flower.FedAvgM(server_momentum=0.7)),
         (strategy("fedadam"), flower.FedAdam(**ADAPTIVE)),
         (strategy("fedyogi"), flower.FedYogi(**ADAPTIVE)),
-        (strategy("fedadagrad", server_lr=0.01), flower.FedAdagrad(**ADAPTIVE)),
+        (strategy("fedadagrad", server_lr=0.01, beta1=0), flower.FedAdagrad(**ADAPTIVE)),
         (strategy("median"), flower.FedMedian()),
         (strategy("trimmed-mean"), flower.FedTrimmedAvg(beta=0.2)),
         (strategy("krum"), flower.Krum(num_malicious_nodes=2)),
