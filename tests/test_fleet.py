@@ -8,7 +8,7 @@ import torch
 from support import blobs, model_bytes, run
 from zoo import batch_norm
 
-from covey.federation.messages import Reply, Task, Train
+from covey.federation.messages import Journey, Reply, Task, Train
 from covey.fleets.local import LocalFleet
 from covey.updates import wire
 
@@ -45,7 +45,10 @@ def test_encoding_and_the_order_of_arrival_change_nothing(tapped):
     sent = tapped()
     wired = run(SETTINGS, **given)
     assert (model_bytes(wired), wired.metrics) == (model_bytes(direct), direct.metrics)
-    assert {type(message) for message, _, _ in sent} == {*get_args(Task), *get_args(Reply)}
+    assert {type(message) for message, _, _ in sent} | {Journey} == {
+        *get_args(Task),
+        *get_args(Reply),
+    }
     down = sum(count * len(content) for task, count, content in sent if isinstance(task, Train))
     assert wired.summary["bytes_down"] == down
 

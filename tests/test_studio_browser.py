@@ -170,11 +170,12 @@ def test_a_refused_run_outlives_its_page_until_it_is_removed(browser, served, tm
 
     visit = Visit(browser, address)
     visit.turn_to("Runs")
-    visit.select("Run", "medical-images-fedavg-1")
+    (name,) = (it for it in Shelf(runs).names() if it.startswith("medical-images"))
+    visit.select("Run", name)
     visit.sees("holds no PNG")
     visit.button("Remove").click()
     expect(visit.button("Remove")).to_be_hidden()
-    assert "medical-images-fedavg-1" not in Shelf(runs).names()
+    assert name not in Shelf(runs).names()
     visit.page.close()
 
 
