@@ -125,6 +125,31 @@ class Transformer(nn.Module):
         return self.head(self.encoder(self.embedding(x) + self.positions).mean(dim=1))
 
 
+class Block(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = outputs // inputs
+        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, padding=1, bias=False)
+        self.norm1 = nn.BatchNorm2d(outputs)
+        self.conv2 = nn.Conv2d(outputs, outputs, 3, padding=1, bias=False)
+        self.norm2 = nn.BatchNorm2d(outputs)
+        self.shortcut = nn.Sequential()
+        if stride > 1:
+            narrow = nn.Conv2d(inputs, outputs, 1, stride, bias=False)
+            self.shortcut = nn.Sequential(narrow, nn.BatchNorm2d(outputs))
+
+    def forward(self, x: Tensor) -> Tensor:
+        inner = torch.relu(self.norm1(self.conv1(x)))
+        return torch.relu(self.norm2(self.conv2(inner)) + self.shortcut(x))
+
+
+def resnet18() -> nn.Module:
+    """The form for 32 by 32 images: a 3 by 3 stem, and no pooling until the end."""
+    stem = [nn.Conv2d(3, 64, 3, padding=1, bias=False), nn.BatchNorm2d(64), nn.ReLU()]
+    blocks = [Block(*pair) for pair in pairwise((64, 64, 64, 128, 128, 256, 256, 512, 512))]
+    return nn.Sequential(*stem, *blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 10))
+
+
 def uneven(clients: int, smallest: int, largest: int) -> tuple[int, ...]:
     """Sizes with many small clients and a few large ones, in no order."""
     sizes = np.geomspace(smallest, largest, clients).round().astype(int)
@@ -146,6 +171,7 @@ EXTRA = {
     "gru": Workload(Gru, uneven(16, 50, 700), (24, 6), classes=6, batch_size=32),
     "transformer": Workload(Transformer, uneven(12, 30, 400), (16, 8), classes=4, batch_size=16),
     "cnn1d": Workload(cnn1d, uneven(16, 50, 700), (6, 128), classes=6, batch_size=32),
+    "resnet18": Workload(resnet18, uneven(4, 20, 60), (3, 32, 32), classes=10, batch_size=16),
 }
 
 WORKLOADS = DEFAULT | EXTRA
