@@ -1,15 +1,14 @@
 """The manual keeps up with the product."""
 
 import re
+import runpy
 import tomllib
 from pathlib import Path
-from typing import get_args
 
 import pytest
 
 import covey
 from covey.experiment.schema import Experiment
-from covey.experiment.section import Section
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -40,15 +39,11 @@ def test_reproductions_are_valid(file):
     assert covey.load(file) != Experiment()
 
 
-def test_every_setting_is_in_the_reference():
-    manual = "\n## ".join(page.read_text("utf-8") for page in PAGES).split("\n## ")
-    for name, field in Experiment.model_fields.items():
-        kinds = get_args(field.annotation) or [field.annotation]
-        tables = [kind for kind in kinds if isinstance(kind, type) and issubclass(kind, Section)]
-        start = f"`[{name}]`" if tables else "# The experiment file"
-        text = "".join(part for part in manual if part.startswith(start))
-        keys = tables[0].model_fields if tables else [name]
-        assert [key for key in keys if f"| `{key}` |" not in text] == [], name
+def test_the_reference_is_the_one_that_the_schema_gives():
+    script = runpy.run_path(ROOT / "scripts" / "reference.py")
+    assert script["PAGE"].read_text("utf-8") == script["page"](), (
+        "Describe each setting in a docstring under it, then run scripts/reference.py (make docs)."
+    )
 
 
 def test_links_lead_somewhere():

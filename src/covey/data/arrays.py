@@ -12,7 +12,7 @@ from covey.data import splits
 from covey.data.patterns import is_stray
 from covey.data.samples import TEST, ClientData, Findings, Inputs, Samples, by_split
 from covey.errors import CoveyError, listing
-from covey.experiment.data_settings import Split
+from covey.experiment.split_settings import Split
 from covey.randomness import derive
 from covey.statistics.holdings import natural
 

@@ -5,7 +5,7 @@ import numpy as np
 from covey.data.samples import ClientData, Samples, join
 from covey.data.splits import commonest
 from covey.errors import CoveyError
-from covey.experiment.data_settings import Partition
+from covey.experiment.split_settings import Partition
 from covey.randomness import generator
 from covey.statistics.holdings import SPLITS
 

@@ -9,8 +9,9 @@ from covey.data.patterns import Pattern, Source
 from covey.data.preparing import Windows
 from covey.data.samples import TEST, TRAIN, VALIDATION, Findings
 from covey.data.wearables import sensors
-from covey.experiment.data_settings import Data, Split
+from covey.experiment.data_settings import Data
 from covey.experiment.schema import Experiment
+from covey.experiment.split_settings import Split
 from covey.statistics.holdings import natural
 
 LAST = "last"

@@ -8,7 +8,8 @@ from xxhash import xxh3_64_hexdigest
 
 from covey.data.samples import TEST, TRAIN, VALIDATION, Samples
 from covey.errors import CoveyError, listing, suggestion
-from covey.experiment.data_settings import Data, Split
+from covey.experiment.data_settings import Data
+from covey.experiment.split_settings import Split
 from covey.randomness import derive
 from covey.statistics.holdings import natural
 

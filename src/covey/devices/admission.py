@@ -8,9 +8,9 @@ from covey.data.sources import source as data_source
 from covey.devices import terms
 from covey.errors import CoveyError, listing
 from covey.experiment.availability_settings import CLOCK
-from covey.experiment.data_settings import Partition
 from covey.experiment.loading import Source, load, recipes
 from covey.experiment.schema import Experiment
+from covey.experiment.split_settings import Partition
 from covey.fleets.checks import check_holding
 from covey.fleets.network.protocol import Hello
 from covey.statistics.holdings import agree

@@ -23,13 +23,28 @@ class Availability(Section):
     """Who is there when, how fast they are, and how long a round waits for them."""
 
     online: _Each[Annotated[float, Field(gt=0, le=1)]] | None = None
+    """The chance that a client, once drawn for a round, can reach the server. By default 1. Like
+    `link`, `latency` and `compute`, it takes one value, a list that is dealt to the clients in
+    turn, or a table by name in which `*` stands for the rest."""
     offline: Literal["train", "idle"] | None = None
+    """`train`: an offline client trains on from its own stale model, and sends the result when it
+    is next online. `idle`: it does nothing. By default `train`, or `idle` under client-level
+    privacy."""
     leaves: dict[str, Count] = Field(default={})
+    """For each client that leaves for good, the first round that it misses. Its test data is still
+    scored."""
     link: _Each[Literal["1m", "12m", "30m"] | Positive] | None = None
+    """Mbit/s, or a Wi-Fi distance: `1m`, `12m` and `30m` are 36.3, 30.9 and 18.7. By default
+    `1m`."""
     latency: _Each[NonNegative] | None = None
+    """Milliseconds, each way. By default 5."""
     compute: _Each[Positive] | None = None
+    """GFLOP/s that a client achieves in training. By default 5."""
     deadline: Positive | None = None
+    """Seconds after which a round goes on without the rest, once it has its quorum."""
     quorum: Count | None = None
+    """The fewest updates that a round needs. If fewer can come, it changes nothing. By default 1,
+    but real devices are all waited for."""
 
     @property
     def clocked(self) -> bool:

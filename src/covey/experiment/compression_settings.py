@@ -13,11 +13,19 @@ class Compression(Section):
     """Fewer bytes, in both directions."""
 
     preset: Literal["none", "int8", "max"] | None = None
+    """`int8` is `bits = 8`, and `max` is `bits = 2`. By default `none`."""
     bits: Literal[2, 4, 8, 16, 32] | None = None
+    """For each value that is sent. By default 32."""
     send: Literal["changes", "weights"] = "changes"
+    """`weights` rounds the weights themselves, as Khan's thesis does. It loses far more at few
+    bits."""
     keep: Annotated[float, Field(gt=0, le=1), Only("send", "changes")] = 1.0
+    """The share of each tensor's values that is sent, largest first."""
     error_feedback: Annotated[bool | None, Only("send", "changes")] = None
+    """A client adds what the last rounding lost to its next update. By default true."""
     aware: bool = False
+    """Quantisation-aware training: gradients are taken at the rounded weights. The saved model is
+    still float32."""
 
     @property
     def width(self) -> int:

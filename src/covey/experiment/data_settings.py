@@ -5,15 +5,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, model_validator
 
 from covey.experiment.blockage_settings import Blockage, Detector
 from covey.experiment.image_settings import Images
 from covey.experiment.section import BadKey, Only, Section
 from covey.experiment.sensor_settings import Name, Sensor, TimeUnit
 from covey.experiment.signal_settings import FOR_WEARABLES, Signal
-from covey.experiment.table_settings import Columns, Forecast, Range, Series, plain_name
-from covey.experiment.values import Count, Positive, Share, Texts
+from covey.experiment.split_settings import Partition, Scaling, Split
+from covey.experiment.table_settings import Columns, Forecast, Series, plain_name
+from covey.experiment.values import Positive, Texts
 
 _CAPTURES = ("intel5300", "picoscenes", "esp32", "nexmon", "atheros")
 _DATA_SETS = ("hapt", "uci-har", "realworld", "mhealth")
@@ -53,35 +54,67 @@ class Data(Section):
         "boxes",
         "frames",
     ] = "npz"
+    """What the files hold: ready samples (`npz`), Wi-Fi captures, worn sensors, a table, images, or
+    a street camera's boxes or frames."""
     path: Path | None = None
+    """The folder or file. `--data` overrides it."""
     reader: Annotated[str | None, Only("format", "custom")] = None
+    """Your own reader, as `FILE.py:FUNCTION`."""
     pattern: Annotated[str | None, _PATTERNED] = None
+    """The files' paths, such as `{room}/{label}/{person}_{trial}.dat`. Each name in braces is a
+    field. Recordings need it, unless the format has its own layout."""
     client: Annotated[Texts | None, _PATTERNED] = None
+    """The fields that name a client, or `[]` for one client. By default the field `client`; for
+    wearables each person, for images each site, and in a forecast each meter."""
     cache: Annotated[bool, _CACHED] = True
+    """Keep prepared windows, pixels and boxes between runs."""
     only: Annotated[dict[str, Texts] | None, _PATTERNED] = None
+    """Keep the files or rows with these values, such as
+    `{ room = "bedroom", year = [2012, 2013] }`."""
     classes: Annotated[dict[str, Name] | None, _RELABELLED] = None
-    """Each old label's class. `*` stands for every label that is not named."""
+    """Each old label's class, such as `{ fall = "fall", "*" = "other" }`. Without `*`, other labels
+    stay. Splits follow the old labels, so the test set does not change."""
     labels: Annotated[Path | None, _RECORDINGS] = None
     """A table of labelled time intervals. A relative path starts at `path`."""
     transmitter: Annotated[_Address | None, Only("format", *_CAPTURES)] = None
+    """The MAC address whose packets are used. By default each file's commonest."""
     sensors: Annotated[list[Sensor] | None, Only("format", "hapt", "realworld", "sensors")] = None
+    """The values of the field `sensor`, in the order of their channels. Under `sensors`, each may
+    be a table with its own settings."""
     channels: Annotated[Texts | None, Only("format", "mhealth", "sensors")] = None
+    """The columns of readings, by name, or by number from 1 without a header. For `mhealth`, some
+    channels or the starts of their names."""
     label: Annotated[Name | None, _SENSORS] = None
-    """The column that holds each reading's label."""
+    """The column that holds each reading's label. One sensor's file is enough."""
     fields: Annotated[Texts | None, _SENSORS] = None
-    """The columns that tell apart the recordings of one file."""
+    """The columns that tell apart the recordings of one file. They serve as the pattern's fields
+    do."""
     align: Annotated[Literal["time", "start"] | None, _SENSORS] = None
+    """`time`, the default, if the sensors' clocks agree. `start` if each has its own zero and all
+    began together."""
     transitions: Annotated[bool, Only("format", "hapt")] = False
+    """Also read the six transitions between postures."""
     time: Annotated[Name | None, _TIMED] = None
+    """The column, or the `.npz` array, of times. Worn sensors may have times of day, with or
+    without a date; offsets from UTC need ISO 8601."""
     time_unit: Annotated[TimeUnit | None, _TIMED] = None
+    """The unit of times that are numbers. By default `s`."""
     rate: Annotated[Positive | None, _TIMED] = None
+    """In place of `time`: the rows a second."""
     header: Annotated[bool, _TIMED] = True
+    """Whether a table names its columns."""
     ignore: Annotated[Texts | None, _AMPLITUDES] = None
+    """Columns or `.npz` arrays to leave out."""
     sheet: Annotated[Texts | None, _PATTERNED] = None
+    """A workbook's sheet, or a list. By default the one with the columns."""
     rename: Annotated[dict[str, str] | None, _PATTERNED] = None
+    """For files that name a column otherwise, such as `{ Hr_End = "Hour" }`."""
     encoding: Annotated[str | None, _PATTERNED] = None
+    """The encoding of text tables, such as `cp1252` or `utf-16`. By default UTF-8."""
     decimal: Annotated[Literal["point", "comma"] | None, _PATTERNED] = None
+    """The decimal mark. Needed only where `1,234` could be either."""
     dates: Annotated[Literal["day-first", "month-first"] | None, _DATED] = None
+    """The order of dates. Needed only where `01/02/2024` could be either."""
 
     @property
     def recordings(self) -> bool:
@@ -128,63 +161,6 @@ class Data(Section):
         except (LookupError, ValueError):
             raise BadKey("encoding", 'is not an encoding, such as "cp1252" or "utf-16".') from None
         return self
-
-
-class Scaling(Section):
-    """Scaling, fitted on statistics of the clients' training data."""
-
-    inputs: Literal["none", "standard", "minmax"] = "none"
-    per: Annotated[Literal["channel", "feature", "all"], Only("inputs", "standard", "minmax")] = (
-        "channel"
-    )
-    target: Literal["none", "standard", "minmax"] = "none"
-    bounds: Annotated[Range | list[Range] | None, Only("inputs", "minmax")] = None
-    """A public range for the inputs, or one for each channel, in place of the fitted ones."""
-    target_bounds: Annotated[Range | None, Only("target", "minmax")] = None
-
-    @model_validator(mode="after")
-    def _rising(self) -> Self:
-        each = self.bounds if isinstance(self.bounds, list) else [self.bounds]
-        for key, ranges in (("bounds", each), ("target_bounds", [self.target_bounds])):
-            if not ranges or any(it and it[0] >= it[1] for it in ranges):
-                raise BadKey(key, "must be [low, high], with low below high.")
-        return self
-
-
-class Split(Section):
-    """How test and validation data are set aside."""
-
-    kind: Literal["recording", "time", "holdout", "given", "random", "none"] | None = None
-    test: Annotated[Share, Only("kind", None, "recording", "time", "random")] = 0.2
-    validation: Share | None = None
-    stratified: Annotated[
-        bool | None, Only("kind", None, "recording", "random", "holdout", "given")
-    ] = None
-    folds: Annotated[Count | None, Field(ge=2), Only("kind", None, "recording", "random")] = None
-    fold: Annotated[Count | None, Only("kind", None, "recording", "random")] = None
-    holdout: Annotated[dict[str, Texts] | None, Only("kind", None, "holdout")] = None
-
-    @model_validator(mode="after")
-    def _sound(self) -> Self:
-        if self.kind == "holdout" and not (self.holdout and all(self.holdout.values())):
-            raise BadKey("holdout", 'is needed, such as { room = "bedroom" }.')
-        if bool(self.folds) != bool(self.fold) or (self.fold or 0) > (self.folds or 0):
-            raise BadKey("fold", "must be one of 1 to folds, and both are needed.")
-        if self.kind == "none" and self.validation:
-            raise BadKey("validation", "has no effect when kind is 'none'.")
-        if "test" not in self.idle(dict(self)) and self.test + (self.validation or 0) >= 1:
-            raise BadKey("test", "plus validation leaves nothing to train on.")
-        return self
-
-
-class Partition(Section):
-    """Who holds which data. Every kind but `field` pools the data, so it is for simulation."""
-
-    kind: Literal["field", "iid", "dirichlet", "classes"] = "field"
-    clients: Annotated[Count, Only("kind", "iid", "dirichlet", "classes")] = 10
-    alpha: Annotated[Positive, Only("kind", "dirichlet")] = 0.5
-    min_size: Annotated[Count, Only("kind", "dirichlet")] = 2
-    classes: Annotated[Count, Only("kind", "classes")] = 2
 
 
 class DataSettings(Section):

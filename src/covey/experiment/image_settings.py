@@ -14,13 +14,21 @@ class Images(Section):
     """How image files become samples."""
 
     size: _Side | tuple[_Side, _Side] = 64
+    """The side in pixels, or `[height, width]`; from 4 to 2,048."""
     colour: Literal["grey", "rgb"] = "rgb"
+    """One channel or three."""
     window: Literal["auto", "stretch"] | tuple[float, float] = "auto"
-    """The values that become black and white, in a DICOM file or an image of over 8 bits."""
+    """For DICOM and deep grey images: `[low, high]`, the values that become black and white after
+    any rescale; or `stretch`, each image's own lowest and highest."""
     copies: Literal["similar", "exact", "keep"] = "similar"
+    """What counts as a copy of an image. With `keep`, nothing does."""
     patients: Literal["shared", "by-site", "none"] = "shared"
+    """`shared`: an id means one person at every site. `by-site`: each site numbers its own. `none`
+    ignores ids."""
     report_names: bool = False
+    """Name the files that were skipped, ignored or left out, in the report and the run folder."""
     report_examples: Annotated[int, Field(ge=0, le=12)] = 0
+    """Show so many training images of each class in the report."""
 
     @property
     def shape(self) -> tuple[int, int, int]:

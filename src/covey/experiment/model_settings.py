@@ -32,15 +32,27 @@ class Model(Section):
     """The network."""
 
     name: Name | None = None
+    """A built-in network. By default one that suits the data."""
     factory: str | None = None
+    """Your own: `FILE.py:FUNCTION` or `package.module:FUNCTION`. It takes no arguments, and returns
+    an `nn.Module`."""
     hidden: Annotated[list[Count] | None, _BUILT_IN] = None
+    """The layers' widths. Each network has its own default."""
     dropout: Annotated[Share | None, _BUILT_IN] = None
+    """Each network has its own default."""
     backbone: Annotated[str | None, _PRETRAINED] = None
-    """A name in timm's own list. With a hub or folder, a server would pick what devices read."""
+    """A name in `timm.list_pretrained()`, by default `resnet18.a1_in1k`. No hub or folder is taken,
+    since a server would then pick what devices read. With `--set`, it also sets `name`."""
     fine_tune: Annotated[bool, _PRETRAINED] = False
+    """Train the backbone too. `frozen` can still hold parts of it, such as `backbone.layer1`."""
     weights: Path | None = None
+    """A `.safetensors` or `torch.save` file of a `state_dict` to start from."""
     local: Texts = Field(default=[])
+    """Layers or tensor patterns, such as `*.running_*`, that stay on each client. Scores are then
+    of personalised models."""
     frozen: Texts = Field(default=[])
+    """Those that are sent once and not trained, such as `features.*`. So are parameters without
+    `requires_grad`."""
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

@@ -21,19 +21,37 @@ class Training(Section):
     """What a client does in a round."""
 
     epochs: Count | Annotated[float, Field(gt=0, lt=1)] = 1
+    """Passes over a client's data in a round. Below 1, a fresh random share of it, in whole
+    batches."""
     batch_size: Count = 32
+    """With BatchNorm, a lone last sample joins the batch before."""
     optimizer: Literal["sgd", "adam", "adamw"] = "sgd"
+    """It starts afresh each round."""
     lr: NonNegative = 0.01
+    """The learning rate."""
     momentum: Annotated[Share, Only("optimizer", "sgd")] = 0.0
+    """As in `torch.optim`."""
     weight_decay: NonNegative = 0.0
+    """As in `torch.optim`."""
     l2: NonNegative = 0.0
+    """Adds this times the summed squares of the weights to the loss, sparing biases and other
+    vectors."""
     activity_l1: NonNegative = 0.0
+    """Adds this times a sample's summed `nn.ReLU` outputs to the loss."""
     schedule: Literal["constant", "cosine", "exponential"] = "constant"
+    """How the learning rate falls, by round."""
     decay_rounds: Annotated[Count | None, Only("schedule", "cosine", "exponential")] = None
+    """The round in which the rate reaches its floor, by default `rounds`. Resuming with more rounds
+    keeps it."""
     decay_to: Annotated[float, Field(gt=0, le=1), Only("schedule", "cosine", "exponential")] = 0.01
+    """The floor, as a share of `lr`."""
     loss: Literal["cross-entropy", "mse", "mae", "huber"] | None = None
+    """By default `cross-entropy`, or `mse` for regression. On classes, the others compare the
+    softmax with one-hot labels."""
     label_smoothing: Annotated[Share, Only("loss", None, "cross-entropy")] = 0.0
+    """As in `torch.nn.CrossEntropyLoss`."""
     class_weights: Literal["none", "balanced"] | dict[str, Positive] = "none"
+    """`balanced` comes from all clients' counts. Or a table, such as `{ fall = 3 }`."""
 
     def steps(self, an_epoch: int) -> int:
         """How many steps a client takes in a round, if an epoch has so many."""
@@ -44,11 +62,18 @@ class Stop(Section):
     """Ending early, on a score that never comes from test data."""
 
     metric: str | None = None
+    """Any of the run's scores. By default `accuracy` or `mae` with a target, and otherwise
+    `loss`."""
     on: Literal["validation", "train"] = "validation"
+    """The split that is scored."""
     goal: Literal["max", "min"] | None = None
+    """Needed for a metric of your own."""
     target: float | None = None
+    """Stop when the metric reaches this."""
     patience: Count | None = None
+    """Stop after so many rounds without improvement."""
     min_change: NonNegative = 0.0
+    """What counts as improvement."""
 
     @property
     def active(self) -> bool:
@@ -72,20 +97,33 @@ class Fleet(Section):
     """Where the clients run."""
 
     kind: Literal["local", "ray", "flower"] = "local"
+    """Simulated clients on this machine or on Ray, or Flower's nodes. For real devices, use
+    `covey serve`."""
     workers: Annotated[int | None, Field(ge=1, le=1024), Only("kind", "local", "ray")] = None
+    """By default every core. With fewer clients than this, each gets several threads."""
     address: Annotated[str | None, Only("kind", "ray", "flower")] = None
+    """A Ray cluster's address; by default one is started. Or a SuperLink's name in Flower's
+    `config.toml`."""
     gpus: Annotated[float, Field(ge=0, le=1), Only("kind", "ray")] = 0.0
+    """Each worker's share of a GPU."""
     nodes: Annotated[Count | None, Only("kind", "flower")] = None
+    """How many nodes to wait for. By default those that are online."""
     joins: dict[str, Count] = Field(default={})
+    """Clients that join late, each with its first round, such as `{ kitchen = 11 }`. Scaling is
+    fitted without them."""
 
 
 class Experiment(DataSettings):
     """A whole experiment. A setting left at `None` is resolved from the data when a run starts."""
 
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 0
+    """All randomness derives from it, except privacy's."""
     rounds: Count = 20
+    """How many rounds to train for."""
     device: Annotated[str, Field(pattern=r"^(auto|cpu|cuda(:\d+)?)$")] = "auto"
+    """`cpu`, `cuda` or `cuda:N`. `auto` takes a GPU if torch finds one."""
     note: str | None = None
+    """Text to show at the top of the report."""
     model: Model = Model()
     training: Training = Training()
     augmentation: Augmentation | None = None

@@ -29,7 +29,10 @@ class BadKey(ValueError):
 
 
 class Section(BaseModel):
-    """A table whose unknown keys, and keys without effect, are errors."""
+    """A table whose unknown keys, and keys without effect, are errors.
+
+    The docstrings of a table and of its keys are the manual's reference: see `make docs`.
+    """
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True

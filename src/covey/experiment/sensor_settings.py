@@ -16,10 +16,15 @@ class Sensor(Section):
     """A sensor with a file of its own. What is not said here is taken from `[data]`."""
 
     name: Name
+    """Its value of the field `sensor`."""
     channels: Texts | None = None
+    """Its columns of readings."""
     time: Name | None = None
+    """Its column of times."""
     time_unit: TimeUnit | None = None
+    """The unit of those times."""
     rate: Positive | None = None
+    """In place of `time`: its rows a second."""
     offset: float | None = None
     """Seconds to add to its times."""
 

@@ -21,22 +21,43 @@ class Signal(Section):
     """How a recording becomes windows. Times are in seconds."""
 
     rate: Annotated[float, Field(gt=0, le=100_000)] = 20.0
+    """Readings are interpolated linearly onto a clock of so many Hz. For wearables the default is
+    50."""
     max_gap: Annotated[float, Field(gt=0, le=86_400)] = 1.0
+    """A longer silence cuts the recording, and nothing is interpolated across it. For wearables the
+    default is 0.25."""
     bands: Count | None = None
+    """Average each antenna pair's subcarriers into so many bands."""
     rolling_mean: NonNegative = 0.0
+    """The length of a trailing mean."""
     window: Positive = 2.0
+    """It should hold the whole action. A shorter recording is skipped. For wearables the default is
+    2.56."""
     step: Positive | None = None
+    """From one window to the next. By default `window`, or half of it for wearables."""
     emd_modes: Annotated[int, Field(ge=0, le=32)] = 0
+    """Drop so many of each channel's fastest empirical modes. The trend always stays."""
     wavelet: str | None = None
+    """Soft-threshold the details in this PyWavelets basis, such as `db4`."""
     wavelet_levels: Count | None = None
+    """By default as many as fit."""
     gravity: bool = False
+    """Take gravity out of each accelerometer's channels, and add it as three more."""
     orientation: bool = False
+    """For each device, add each axis's angle above the level, in radians; and for each of its
+    sensors, the part along gravity and the size of the rest."""
     gravity_cutoff: Positive | None = None
+    """What is slower than so many Hz counts as gravity. By default 0.3."""
     triads: list[Annotated[list[Count], Field(min_length=1)]] | None = None
-    """For each device, the x channel of its accelerometer, then those of its other sensors."""
+    """For each device, the number of its accelerometer's x channel, then those of its other
+    three-axis sensors, such as `[[1, 4]]`. By default from the channels' names."""
     features: Texts = Field(default=["motion"])
+    """`motion`, `burst`, `amplitude`, `statistics`, `differences` or `fft`; or a list, to fuse into
+    one vector. For wearables the default is `amplitude`."""
     lda: str | None = None
+    """One of `features`, to be replaced by its linear discriminants."""
     lda_shrinkage: Annotated[float, Field(ge=0, le=1), Only("lda", *FEATURES)] = 0.1
+    """How far the covariance within classes is moved towards a multiple of the identity."""
 
     @property
     def length(self) -> int:

@@ -21,26 +21,48 @@ class Strategy(Section):
     """How the clients' work is combined. `name` may join parts, as in `fedprox+median`."""
 
     name: str | None = None
+    """`fedavg`, the default; `fedprox`, `scaffold`, `mimelite`; `sdta`, `sd-fedavg`, `median`,
+    `trimmed-mean`, `krum`, `feddist`; `fedadam`, `fedadagrad`, `fedyogi` or `fedavgm`."""
     factory: str | None = None
+    """Your own: a `FILE.py:FUNCTION` that returns a `Strategy`."""
     fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """The share of clients that is drawn each round."""
     mu: Annotated[NonNegative, Only("name", "fedprox")] = 0.01
+    """The pull towards the global model."""
     server_lr: Annotated[Positive | None, Only("name", *SERVER_STEPS, "sdta")] = None
+    """By default 0.01; for `fedadagrad` 0.02; for `fedavgm` and `sdta` 1."""
     beta1: Annotated[Share | None, Only("name", *SERVER_STEPS)] = None
+    """The server's momentum. By default 0.9; for `fedadagrad` 0.8; for `fedavgm` 0.7."""
     beta2: Annotated[Share, Only("name", "fedadam", "fedyogi")] = 0.99
+    """The decay of the squared changes."""
     tau: Annotated[Positive, Only("name", *_ADAPTIVE)] = 1e-3
+    """The adaptive steps' floor."""
     z: Annotated[
         Annotated[float, Field(ge=0, le=0.5)] | Literal["auto", "search"], Only("name", "sdta")
     ] = "auto"
+    """The share of clients to drop from each layer. `auto` chooses each round, and `search` takes
+    the best of 0 to 0.5 on validation loss."""
     search_rounds: Annotated[Count, Only("z", "search")] = 5
+    """Trial rounds for each Z. They count in round 1's time and bytes."""
     norm_bound: Annotated[NonNegative, Only("name", "sdta")] = 2.0
+    """A layer's change is cut to this many times the median's. 0 leaves it."""
     alpha: Annotated[NonNegative, Only("name", "sd-fedavg")] = 1.0
+    """Deviations below the mean cosine at which a client is dropped."""
     sigma_noise: Annotated[NonNegative | None, Only("name", "sd-fedavg")] = None
+    """With less spread than this it is FedAvg. By default 1 less the median cosine."""
     trim: Annotated[float, Field(ge=0, lt=0.5), Only("name", "trimmed-mean")] = 0.2
+    """The share to cut from each end."""
     attackers: Annotated[int | None, Field(ge=0), Only("name", "krum")] = None
+    """How many to allow for. By default (clients - 3) / 2, rounded down."""
     keep: Annotated[Count, Only("name", "krum")] = 1
+    """How many of the best updates to average."""
     distance: Annotated[Literal["euclidean", "manhattan"], Only("name", "feddist")] = "euclidean"
+    """How units are compared."""
     sigmas: Annotated[NonNegative | None, Only("name", "feddist")] = None
+    """Deviations above the mean distance at which a unit joins. By default its authors' rule,
+    capped so that it can fire with few clients."""
     max_growth: Annotated[Positive, Only("name", "feddist")] = 0.5
+    """As a share of each layer's first width. A round adds at most a tenth."""
 
     @property
     def parts(self) -> list[str]:

@@ -27,14 +27,25 @@ class Columns(Section):
     """A plain table, in which each row is a sample."""
 
     label: str = ""
+    """The column to predict. It is needed."""
     task: Literal["classification", "regression"] | None = None
+    """By default `classification` for text or up to 20 whole numbers, and `regression` for
+    fractions."""
     features: Texts | None = None
+    """Columns of numbers, or of yes and no. Leave out ids. By default every column that no setting
+    names."""
     ignore: Annotated[Texts | None, Only("features", None)] = None
+    """Columns to leave out of that default."""
     categories: dict[str, Texts] = Field(default={})
-    """The values of each feature that is text. They are stated, so every site encodes alike."""
+    """The values of each feature that is text, which is one-hot encoded. They are stated so that
+    every site encodes alike."""
     groups: Texts | None = None
+    """Further columns that are fields and not features, such as a ward to hold out."""
     recording: str | None = None
+    """Rows with one value in this column, such as a patient, stay on one side of a client's
+    split."""
     time: str | None = None
+    """The column that orders a split by time. By default the file's order."""
 
     @model_validator(mode="after")
     def _sound(self) -> Self:
@@ -51,15 +62,28 @@ class Series(Section):
     """How meter readings are laid out in a table."""
 
     layout: Literal["rows", "day-per-row"] = "rows"
+    """`day-per-row` has `date`, and 24, 48 or 96 columns such as `00:30` or `H1`."""
     time: Annotated[Texts | None, Only("layout", "rows")] = None
+    """The column of timestamps, or two: `["Date", "Time"]`."""
     date: str | None = None
+    """The column of days. With `hour`, it takes the place of `time`."""
     hour: Annotated[str | None, Only("layout", "rows")] = None
+    """The column of hours: hour-ending 1 to 24, or 0 to 23 with `stamp = "start"`."""
     load: Annotated[str | None, Only("layout", "rows")] = None
+    """The column to forecast."""
     meter: Texts | None = None
+    """The fields that tell one series from another. A series may span files."""
     stamp: Literal["start", "end"] | None = None
+    """Which end of its interval a row's time is. By default `start`, or `end` with `hour` or a
+    register."""
     readings: Literal["power", "energy", "cumulative"] | None = None
+    """`cumulative` is a register, whose differences are forecast. To join finer intervals, `power`
+    is averaged and `energy` is added up."""
     minutes: Literal[15, 30, 60] | None = None
+    """The interval to forecast. By default the coarsest meter's."""
     timezone: str | None = None
+    """Such as `Europe/London`. Times with an offset are moved into it. Without it they keep their
+    written clock."""
 
     @property
     def ending(self) -> bool:
@@ -94,14 +118,22 @@ class Forecast(Section):
     """What is forecast, from what."""
 
     horizon: Annotated[int, Field(ge=1, le=WEEK)] = DAY
-    """Hours from the last reading that a forecast may use to the one that it is for."""
+    """Hours from the last load that a forecast sees to the one that it is for."""
     known: dict[str, Range] = Field(default={})
-    """The columns that are known ahead, each with the public range that scales it."""
+    """The columns that are known ahead, each with a fixed `[low, high]` to which it is clipped.
+    Never name a price or demand of the same hour."""
     known_from: Literal["observations", "forecasts"] | None = None
+    """With `observations`, the default, the report says that they stood in for a forecast."""
     features: Literal["relative", "khan"] = "relative"
+    """`relative` sets each input against the past week, so meters of any size share a model. `khan`
+    is Table 3.1 of Khan's thesis."""
     holidays: str | None = None
+    """A country's code, with a region if you like: `US`, `DE-BY`."""
     worked: Texts | None = None
+    """Parts of the names of holidays to treat as ordinary days."""
     block_weeks: Annotated[Count | None, Field(ge=2)] = None
+    """Cut the series into blocks, which makes the field `block`. Blocks share no reading, and a
+    part-block at the end is left out."""
 
     @property
     def first_day(self) -> int:

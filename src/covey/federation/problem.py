@@ -7,8 +7,8 @@ from math import isqrt
 import numpy as np
 
 from covey.errors import CoveyError, listing, suggestion
-from covey.experiment.data_settings import Scaling
 from covey.experiment.schema import Experiment
+from covey.experiment.split_settings import Scaling
 from covey.federation.server import Server
 from covey.models.building import UserCode, with_defaults
 from covey.statistics import discriminants, floors, scores, thresholds

@@ -10,9 +10,9 @@ from covey.data.images.catalogue import LABEL, SPLIT
 from covey.data.images.store import Decodes
 from covey.data.samples import TEST, TRAIN, VALIDATION, Findings
 from covey.errors import CoveyError, EmptySplitError
-from covey.experiment.data_settings import Split
 from covey.experiment.image_settings import Images
 from covey.experiment.schema import Experiment
+from covey.experiment.split_settings import Split
 
 ENOUGH_TO_VALIDATE = 100
 

@@ -15,9 +15,9 @@ from covey.data.labels import as_classes
 from covey.data.patterns import Source, check_spelling, choose
 from covey.data.samples import TRAIN, ClientData, Findings, Inputs, Samples, by_split
 from covey.errors import CoveyError, listing, suggestion
-from covey.experiment.data_settings import Partition
 from covey.experiment.image_settings import Images
 from covey.experiment.schema import Experiment
+from covey.experiment.split_settings import Partition
 
 __all__ = ["describe_split", "read_clients", "read_unlabelled", "resolve"]
 

@@ -14,8 +14,8 @@ from covey.data.tables.features import records
 from covey.data.tables.meters import Meter, interval, meter_of, needed_columns, rows_of
 from covey.data.tables.times import DAY, spelled
 from covey.errors import CoveyError, listing
-from covey.experiment.data_settings import Split
 from covey.experiment.schema import Experiment
+from covey.experiment.split_settings import Split
 from covey.experiment.table_settings import Forecast
 
 MOST_RECORDS = 20_000_000

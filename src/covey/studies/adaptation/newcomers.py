@@ -12,8 +12,8 @@ from covey.data.loading import load_clients
 from covey.data.patterns import Pattern
 from covey.data.samples import Findings, Samples
 from covey.errors import CoveyError, listing, suggestion
-from covey.experiment.data_settings import Partition, Split
 from covey.experiment.schema import Experiment
+from covey.experiment.split_settings import Partition, Split
 from covey.randomness import derive
 from covey.studies.adaptation import rows
 

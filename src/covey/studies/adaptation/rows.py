@@ -7,7 +7,7 @@ from xxhash import xxh3_64
 
 from covey.data import splits
 from covey.data.samples import TEST, ClientData, Samples, join
-from covey.experiment.data_settings import Split
+from covey.experiment.split_settings import Split
 from covey.statistics.holdings import SPLITS, natural
 
 Clients = dict[str, ClientData]

@@ -5,10 +5,10 @@ from typing import Any
 
 from covey.api.result import Result
 from covey.errors import CoveyError, suggestion
-from covey.experiment.data_settings import Partition, Split
 from covey.experiment.loading import load
 from covey.experiment.safeguards import Baselines
 from covey.experiment.schema import Experiment, Stop
+from covey.experiment.split_settings import Partition, Split
 from covey.fleets.processes import cores
 from covey.runs.resuming import dotted
 from covey.studies.adaptation.newcomers import LINK, NODE, Scheme, fields_of
