@@ -1,0 +1,1 @@
+"""Compiled CPU kernels. Numba is slow to import, so their modules are imported when first used."""

@@ -1,0 +1,37 @@
+"""How the kernels are compiled, and kept on disk for the next run."""
+
+import sys
+import zlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.extending import register_jitable
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls.
+
+    Numba's cache notices changes only to the function's own file. It goes by name too, so the name
+    gains a checksum of the files that this one draws on.
+    """
+    function.__qualname__ += f"_{_checksum(function.__module__):x}"
+    options = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(**options)(function))
+
+
+def inlined(function: Function) -> Function:
+    """Compile a function into each kernel that calls it."""
+    return cast(Function, register_jitable(forceinline=True, error_model="numpy")(function))
+
+
+@cache
+def _checksum(module: str) -> int:
+    own = vars(sys.modules[module])
+    homes = {str(getattr(value, "__module__", "")) for value in own.values()} - {module}
+    used = [_checksum(home) for home in sorted(homes) if home.startswith(__package__)]
+    return zlib.crc32(Path(own["__file__"]).read_bytes(), sum(used))

@@ -1,0 +1,264 @@
+"""A SIMD register as a Numba type, for loops that the compiler would not vectorise well.
+
+A vector holds `lanes(memory)` floats. It has `+ - * /`, `abs` and comparisons, and a number beside
+it stands for every lane. Comparisons give masks, which have `&` and `|`. *Memory* is an array or a
+pointer, and is indexed flat, in elements, with no check of bounds. `pointer + n` moves a pointer.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import config, types
+from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+_FEATURES = (config.CPU_FEATURES or get_host_cpu_features()).split(",")
+BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
+"""The width of a register."""
+REGISTERS = 32 if BYTES == 64 or not any("sse" in it for it in _FEATURES) else 16
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+class Vector(types.Type):
+    """A register of float32 or float64."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype, self.lanes = dtype, 8 * BYTES // dtype.bitwidth
+        element = ir.FloatType() if dtype == types.float32 else ir.DoubleType()
+        self.llvm = ir.VectorType(element, self.lanes)
+        super().__init__(f"Vector({dtype})")
+
+
+class Mask(types.Type):
+    """A truth value for each lane."""
+
+    def __init__(self, lanes: int) -> None:
+        self.llvm = ir.VectorType(ir.IntType(1), lanes)
+        super().__init__(f"Mask({lanes})")
+
+
+@register_model(Vector)
+@register_model(Mask)
+class _InRegister(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, kind.llvm)
+
+
+class Emitter:
+    """Writes LLVM instructions on vectors of one type."""
+
+    def __init__(self, builder: Any, vector: Vector) -> None:
+        self.builder, self.lanes, self.llvm = builder, vector.lanes, vector.llvm
+        self.zero, self._size = vector.llvm(None), _I32(vector.dtype.bitwidth // 8)
+        self._suffix = f"v{vector.lanes}f{vector.dtype.bitwidth}"
+
+    def call(self, name: str, result: Any, *arguments: Any) -> Any:
+        """Call one of LLVM's own functions. `{}` in its name stands for the vector's type."""
+        kind = ir.FunctionType(result, [argument.type for argument in arguments])
+        name = "llvm." + name.format(self._suffix)
+        declared = cgutils.get_or_insert_function(self.builder.module, kind, name)
+        return self.builder.call(declared, arguments)
+
+    def splat(self, value: Any) -> Any:
+        """The value in every lane."""
+        empty = ir.VectorType(value.type, self.lanes)(None)
+        return self.shuffle(self.builder.insert_element(empty, value, _I32(0)), empty, [0])
+
+    def shuffle(self, one: Any, other: Any, picks: list[int]) -> Any:
+        """Lanes picked from both vectors, end to end. The picks repeat to fill a vector."""
+        order = ir.VectorType(_I32, self.lanes)(picks * (self.lanes // len(picks)))
+        return self.builder.shuffle_vector(one, other, order)
+
+    def first(self, count: Any) -> Any:
+        """The mask of the first `count` lanes."""
+        lanes = ir.VectorType(_I32, self.lanes)(list(range(self.lanes)))
+        return self.builder.icmp_signed("<", lanes, self.splat(self.builder.trunc(count, _I32)))
+
+    def load(self, pointer: Any, at: Any, mask: Any = None) -> Any:
+        """Lanes outside the mask are not read, and are zero."""
+        address = self._address(pointer, at)
+        if mask is None:
+            return self.builder.load(address, align=self._size.constant)
+        return self.call("masked.load.{}.p0", self.llvm, address, self._size, mask, self.zero)
+
+    def store(self, pointer: Any, at: Any, value: Any, mask: Any = None) -> None:
+        """Lanes outside the mask are not written."""
+        address = self._address(pointer, at)
+        if mask is None:
+            self.builder.store(value, address, align=self._size.constant)
+        else:
+            self.call("masked.store.{}.p0", ir.VoidType(), value, address, self._size, mask)
+
+    def fma(self, a: Any, b: Any, c: Any) -> Any:
+        """`a * b + c`."""
+        return self.call("fmuladd.{}", self.llvm, a, b, c)
+
+    def _address(self, pointer: Any, at: Any) -> Any:
+        return self.builder.bitcast(self.builder.gep(pointer, [at]), self.llvm.as_pointer())
+
+
+def emitted(signature: Any, emit: Callable[..., Any]) -> Any:
+    """What an intrinsic returns. `emit` gets an `Emitter`, and the arguments with arrays as
+    pointers, and `None` as it is.
+    """
+    dtype = next(kind.dtype for kind in signature.args if hasattr(kind, "dtype"))
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        def plain(kind: Any, value: Any) -> Any:
+            if isinstance(kind, types.Array):
+                return context.make_array(kind)(context, builder, value).data
+            return None if kind == types.none else value
+
+        result = emit(Emitter(builder, Vector(dtype)), *map(plain, signature.args, values))
+        return context.get_dummy_value() if result is None else result
+
+    return signature, generate
+
+
+def lanewise(result: Any, kinds: Any, emit: Callable[..., Any]) -> Any:
+    """As `emitted`, where numbers among the arguments become vectors. No result means a vector."""
+    vector = next(kind for kind in kinds if isinstance(kind, Vector))
+    kinds = [kind if isinstance(kind, Vector | Mask) else vector.dtype for kind in kinds]
+
+    def spread(code: Emitter, *values: Any) -> Any:
+        return emit(
+            code, *(v if isinstance(v.type, ir.VectorType) else code.splat(v) for v in values)
+        )
+
+    return emitted((result or vector)(*kinds), spread)
+
+
+def _count(kind: Any) -> Any:
+    return types.intp if isinstance(kind, types.Integer) else types.none
+
+
+@intrinsic
+def lanes(_: Any, memory: Any) -> Any:
+    """How many of these elements a vector holds."""
+    return emitted(types.intp(memory), lambda code, _: _I64(code.lanes))
+
+
+@intrinsic
+def pointer(_: Any, array: Any) -> Any:
+    """To an array's first element. It does not keep the array alive."""
+    return emitted(types.CPointer(array.dtype)(array), lambda _, data: data)
+
+
+@intrinsic
+def pointer_at(_: Any, address: Any, like: Any) -> Any:
+    """To elements like those of `like`, at an address such as a tensor's `data_ptr()`."""
+    signature = types.CPointer(like.dtype)(types.intp, like)
+    return emitted(
+        signature, lambda code, at, _: code.builder.inttoptr(at, code.llvm.element.as_pointer())
+    )
+
+
+@intrinsic
+def load(_: Any, memory: Any, at: Any, count: Any = None) -> Any:
+    """The vector that starts at an index. With a `count`, the lanes from there on are zero."""
+    signature = Vector(memory.dtype)(memory, types.intp, _count(count))
+    return emitted(signature, lambda code, data, at, n: code.load(data, at, n and code.first(n)))
+
+
+@intrinsic
+def store(_: Any, memory: Any, at: Any, vector: Any, count: Any = None) -> Any:
+    """Write a vector at an index, or only its first `count` lanes."""
+    signature = types.none(memory, types.intp, Vector(memory.dtype), _count(count))
+    return emitted(
+        signature, lambda code, data, at, it, n: code.store(data, at, it, n and code.first(n))
+    )
+
+
+@intrinsic
+def splat(_: Any, value: Any, like: Any) -> Any:
+    """A number in every lane, in the precision of `like`, which is memory or a vector."""
+    return emitted(Vector(like.dtype)(like.dtype, like), lambda code, it, _: code.splat(it))
+
+
+@intrinsic
+def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c`, in one instruction where the CPU has it."""
+    return lanewise(None, (a, b, c), Emitter.fma)
+
+
+@intrinsic
+def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
+    """Each lane from one or the other, of which at least one is a vector."""
+    return lanewise(None, (mask, yes, no), lambda code, *values: code.builder.select(*values))
+
+
+@intrinsic
+def maximum(_: Any, a: Any, b: Any) -> Any:
+    """`b` where it is greater, or else `a`. So a NaN in `a` is kept, but not one in `b`."""
+    return lanewise(
+        None, (a, b), lambda code, a, b: code.builder.select(_is(">")(code, b, a), b, a)
+    )
+
+
+@intrinsic
+def total(_: Any, vector: Any) -> Any:
+    """The sum of the lanes, added by halves."""
+
+    def emit(code: Emitter, value: Any) -> Any:
+        for half in (code.lanes >> level for level in range(1, code.lanes.bit_length())):
+            value = code.builder.fadd(value, code.shuffle(value, value, [*range(half, 2 * half)]))
+        return code.builder.extract_element(value, _I32(0))
+
+    return emitted(vector.dtype(vector), emit)
+
+
+def _is(sign: str) -> Callable[..., Any]:
+    compare = ir.IRBuilder.fcmp_unordered if sign == "!=" else ir.IRBuilder.fcmp_ordered
+    return lambda code, a, b: compare(code.builder, sign, a, b)
+
+
+def _define(function: Any, emit: Callable[..., Any], compares: bool = False) -> None:
+    def result(*kinds: Any) -> Any:
+        vectors = {kind for kind in kinds if not isinstance(kind, types.Number)}
+        if len(vectors) == 1 and isinstance(vector := vectors.pop(), Vector):
+            return Mask(vector.lanes) if compares else vector
+        return None
+
+    def lower(context: Any, builder: Any, given: Any, values: Any) -> Any:
+        signature, generate = lanewise(given.return_type, given.args, emit)
+        cast = [
+            context.cast(builder, *it)
+            for it in zip(values, given.args, signature.args, strict=True)
+        ]
+        return generate(context, builder, signature, cast)
+
+    if function in (operator.neg, abs):
+        type_callable(function)(lambda _: lambda a: result(a))
+        lower_builtin(function, Vector)(lower)
+        return
+    type_callable(function)(lambda _: lambda a, b: result(a, b))
+    for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+        lower_builtin(function, *kinds)(lower)
+
+
+def _define_plain(name: str, left: Any, right: Any, emit: Callable[..., Any]) -> None:
+    for function in (getattr(operator, name), getattr(operator, "i" + name.rstrip("_"))):
+        type_callable(function)(
+            lambda _: lambda a, b: a if isinstance(a, left) and isinstance(b, right) else None
+        )
+        lower_builtin(function, left, right)(lambda _, builder, __, values: emit(builder, *values))
+
+
+def _instruction(name: str) -> Callable[..., Any]:
+    return lambda code, *values: getattr(code.builder, name)(*values)
+
+
+for _name, _llvm in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define(getattr(operator, _name), _instruction(_llvm))
+    _define(getattr(operator, "i" + _name), _instruction(_llvm))
+for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
+    _define(getattr(operator, _name), _is(_sign), compares=True)
+_define(operator.neg, _instruction("fneg"))
+_define(abs, lambda code, value: code.call("fabs.{}", code.llvm, value))
+_define_plain("and_", Mask, Mask, ir.IRBuilder.and_)
+_define_plain("or_", Mask, Mask, ir.IRBuilder.or_)
+_define_plain("add", types.CPointer, types.Integer, lambda builder, at, n: builder.gep(at, [n]))
