@@ -5,6 +5,7 @@ See Blanchard et al., "Machine Learning with Adversaries: Byzantine Tolerant Gra
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 from covey.models.state import Model, Tensors
@@ -28,8 +29,9 @@ class Krum(Robust):
     def combine(self, updates: Updates, model: Model, state: Tensors, round: Round) -> Tensors:
         """The mean of the best."""
         count = len(updates.clients)
-        flat = (tensor.reshape(count, -1).double() for tensor in updates.change.values())
-        products = sum((rows @ rows.T for rows in flat), torch.zeros(count, count).double())
+        products = torch.zeros(count, count, dtype=torch.float64)
+        for tensor in updates.change.values():
+            products += _products(tensor.reshape(count, -1))
         distances = products.diagonal() + products.diagonal()[:, None] - 2 * products
         attackers = max(0, (count - 3) // 2) if self.attackers is None else self.attackers
         nearest = distances.sort(1).values[:, 1 : 1 + max(1, count - attackers - 2)]
@@ -37,3 +39,13 @@ class Krum(Robust):
         kept[nearest.sum(1).argsort(stable=True)[: self.keep]] = 1
         note_dropped(round, updates.clients, 1 - kept)
         return mix(updates.change, kept / kept.sum())
+
+
+def _products(rows: torch.Tensor) -> torch.Tensor:
+    """Of each row with each. NumPy sees that they are symmetric, and works out only half."""
+    array = rows.to(torch.promote_types(rows.dtype, torch.float32)).numpy()
+    with np.errstate(all="ignore"):
+        products = array @ array.T
+    if not np.isfinite(products).all():  # an attacker's may overflow
+        return rows.double() @ rows.double().T
+    return torch.from_numpy(products)

@@ -7,12 +7,14 @@ here trusts a client's sample count.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 
 from covey.models.state import Model, Tensors
 from covey.strategies.base import Round, Rule
 from covey.updates.updates import Updates
+
+AT_ONCE = 1 << 17
+"""Values to work on at a time, so that their copies stay in the processor's cache."""
 
 
 class Robust(Rule):
@@ -46,11 +48,16 @@ class TrimmedMean(Robust):
 
 def middle(change: Tensors, cut: int) -> Tensors:
     """The mean over clients, without the `cut` lowest and highest values of each coordinate."""
-    return {
-        # NumPy's sort is vectorised, and several times as fast as torch's.
-        name: torch.from_numpy(np.sort(tensor.numpy(), axis=0))[cut : len(tensor) - cut].mean(0)
-        for name, tensor in change.items()
-    }
+    return {name: _middle(tensor, cut) for name, tensor in change.items()}
+
+
+def _middle(tensor: torch.Tensor, cut: int) -> torch.Tensor:
+    count, means = len(tensor), []
+    for block in tensor.reshape(count, -1).split(max(16, AT_ONCE // count), dim=1):
+        values = block.numpy().T.copy()
+        values.sort()  # NumPy's sort is vectorised, and several times as fast as torch's
+        means.append(torch.from_numpy(values)[:, cut : count - cut].mean(1))
+    return torch.cat(means).view(tensor.shape[1:])
 
 
 def whole(count: float) -> int:

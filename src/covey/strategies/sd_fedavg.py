@@ -10,7 +10,7 @@ import torch
 
 from covey.models.state import Model, Tensors
 from covey.strategies.base import Round
-from covey.strategies.robust import Robust, note_dropped
+from covey.strategies.robust import AT_ONCE, Robust, note_dropped
 from covey.updates.updates import Updates, mix
 
 _ROUNDING = 1e-12
@@ -36,9 +36,13 @@ class SimilarityDriven(Robust):
         dot, own, common = torch.zeros(3, len(updates.clients), dtype=torch.float64)
         for name, change in updates.change.items():
             start = model.tensors[name].double().flatten()
-            weights = start + change.reshape(len(change), -1)
-            dot += weights @ start
-            own += weights.square().sum(1)
+            rows = change.reshape(len(change), -1)
+            size = max(1, AT_ONCE // max(1, len(start)))
+            for first in range(0, len(rows), size):
+                some = slice(first, first + size)
+                weights = rows[some].to(start, copy=True).add_(start)
+                dot[some] += weights @ start
+                own[some] += torch.linalg.vector_norm(weights, dim=1) ** 2
             common += start @ start
         cosines = (dot / (own * common).sqrt()).nan_to_num(1)
         spread, turned = cosines.std(correction=0), 1 - cosines.quantile(0.5)
