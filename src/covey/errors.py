@@ -1,5 +1,6 @@
 """The errors that Covey raises for a user to read and act on."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -33,6 +34,15 @@ def listing(names: Iterable[object], most: int = 12) -> str:
     words = [str(name) for name in names]
     shown = ", ".join(words[:most])
     return shown if len(words) <= most else f"{shown} and {len(words) - most} more"
+
+
+def printable(text: str) -> str:
+    """Keep a control character in a name from steering the terminal.
+
+    >>> printable("a\\x1b[2Jb")
+    'a?[2Jb'
+    """
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "?", text)
 
 
 def suggestion(typed: object, choices: Iterable[str]) -> str:

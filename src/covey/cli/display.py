@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import re
 import shlex
 from collections import Counter
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 
-from covey.errors import listing
+from covey.errors import listing, printable
 from covey.runs import wording
 from covey.statistics.holdings import SPLITS, class_counts
 
@@ -30,7 +29,7 @@ _MOST_CLIENTS, _MOST_IGNORED, _MOST_CAPTURES, _MOST_COLUMNS = 100, 20, 12, 10
 
 def say(text: str, style: str | None = None) -> None:
     """Print one line, unbroken, so that a path in it can be copied."""
-    console.print(_printable(text), style=style, soft_wrap=True)
+    console.print(printable(text), style=style, soft_wrap=True)
 
 
 def short(path: Path) -> str:
@@ -143,7 +142,7 @@ def show_inspection(found: Inspection) -> None:
         samples = [sum(held.samples.get(split, 0) for held in group) for split in SPLITS]
         whole = [sum(held.recordings.get(split, 0) for held in group) for split in SPLITS]
         cells = [f"{r:,} ({s:,})" if r else f"{s:,}" for r, s in zip(whole, samples, strict=True)]
-        table.add_row(_printable(name), *cells)
+        table.add_row(printable(name), *cells)
     console.print(table)
     if (forecast := found.experiment.forecast) is not None:
         known = listing(forecast.known) or "only the calendar"
@@ -155,7 +154,7 @@ def show_inspection(found: Inspection) -> None:
         table = _table(f"{len(found.classes)} classes, in {noun}", "Class")
         counts = [class_counts(holdings.values(), found.classes, split) for split in SPLITS]
         for label, *numbers in zip(found.classes, *counts, strict=True):
-            table.add_row(_printable(str(label)), *(f"{number:,}" for number in numbers))
+            table.add_row(printable(str(label)), *(f"{number:,}" for number in numbers))
         console.print(table)
         if images and 1 < len(holdings) <= _MOST_CLIENTS and len(found.classes) <= _MOST_COLUMNS:
             _show_mix(found)
@@ -189,9 +188,9 @@ def _show_mix(found: Inspection) -> None:
     classes = found.classes or []
     table = _table("Training images of each class", "Client", ())
     for label in classes:
-        table.add_column(_printable(str(label)), justify="right", overflow="fold")
+        table.add_column(printable(str(label)), justify="right", overflow="fold")
     for name, held in found.clients.items():
-        table.add_row(_printable(name), *(f"{n:,}" for n in class_counts([held], classes, "train")))
+        table.add_row(printable(name), *(f"{n:,}" for n in class_counts([held], classes, "train")))
     console.print(table)
 
 
@@ -203,7 +202,7 @@ def _show_rates(files: dict[str, Traffic], max_gap: float, noun: str) -> None:
     table = _table(f"{noun}s" + some * (len(files) > len(worst)), "File", columns)
     for name, it in worst:
         cells = f"{it.packets:,}", f"{it.seconds:,.1f}", f"{it.rate:,.1f}", f"{it.gaps:,}"
-        table.add_row(_printable(name), *cells, f"{it.silence:,.2f}")
+        table.add_row(printable(name), *cells, f"{it.silence:,.2f}")
     console.print(table)
     rates, gaps = [it.rate for it in files.values()], [it.gaps for it in files.values()]
     say(f"{noun} rate: {median(rates):,.1f} Hz (median), {min(rates):,.1f} to {max(rates):,.1f}.")
@@ -236,8 +235,3 @@ def _table(title: str, first: str, columns: Sequence[str] = SPLITS) -> Table:
     for column in columns:
         table.add_column(column[0].upper() + column[1:], justify="right")
     return table
-
-
-def _printable(text: str) -> str:
-    """Keep a control character in a file's name from steering the terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)

@@ -35,9 +35,13 @@ def parsed(overrides: list[str] | None) -> dict[str, Any]:
 
 @contextmanager
 def resumable(folder: Path | None) -> Iterator[None]:
-    """On Ctrl-C, say how to go on."""
+    """On Ctrl-C or a full disk, say how to go on."""
     try:
         yield
     except KeyboardInterrupt:
         print(f"Stopped. To go on, run it again with --out {folder} --resume.", file=sys.stderr)
         raise typer.Exit(130) from None
+    except OSError as error:
+        if folder and Path(folder).is_dir():
+            error.add_note(f" with --out {folder} --resume")
+        raise

@@ -5,7 +5,8 @@ import sys
 from itertools import chain, islice
 from statistics import median
 
-from covey.errors import UnreadableError
+from covey.cli.faults import warn
+from covey.errors import UnreadableError, printable
 from covey.inference.files import has_rows, predict_files
 from covey.inference.live.alarms import Alarms
 from covey.inference.predictor import Predictor
@@ -22,12 +23,12 @@ def print_predictions(predictor: Predictor, files: list[str], windows: bool) -> 
     usable = True
     for found in chain(first, results):
         if isinstance(found, UnreadableError):
-            print(f"Error: {found}", file=sys.stderr)
+            warn(f"Error: {found}")
             usable = False
             continue
         if fault := found[0].fault:
             lead = " is damaged" if predictor.experiment.signal else ""
-            print(f"Note: {found[0].file}{lead}: {fault}.", file=sys.stderr)
+            warn(f"Note: {found[0].file}{lead}: {fault}.")
         writer.writerows([_cell(getattr(each, key)) for key in columns] for each in found)
     return usable
 
@@ -40,7 +41,7 @@ def print_alarms(tallies: dict[str, Alarms]) -> None:
     for label, tally in tallies.items():
         delays = [of(tally.delays) if tally.delays else None for of in (median, max)]
         figures = [*(getattr(tally, key) for key in counts), *delays]
-        writer.writerow([inert(label), *(it and round(it, 3) for it in figures)])
+        writer.writerow([_cell(label), *(it and round(it, 3) for it in figures)])
 
 
 def _columns(predictor: Predictor, files: list[str], windows: bool) -> list[str]:
@@ -54,4 +55,6 @@ def _columns(predictor: Predictor, files: list[str], windows: bool) -> list[str]
 
 
 def _cell(value: object) -> object:
-    return float(f"{value:.7g}") if isinstance(value, float) else inert(value)
+    if isinstance(value, str):
+        return inert(printable(value))
+    return float(f"{value:.7g}") if isinstance(value, float) else value

@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 
-from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
 from covey.api.result import report
@@ -21,7 +20,7 @@ from covey.errors import CoveyError, DivergedError, listing
 from covey.experiment.schema import Experiment
 from covey.federation.orders import Finish
 from covey.federation.server import Server
-from covey.files import write_atomically
+from covey.files import only_writer, stored, write_atomically
 from covey.fleets.network.desk import Desk, Guests
 from covey.fleets.network.protocol import Hello, Terms
 from covey.fleets.remote import RemoteFleet, kept_moments
@@ -75,11 +74,8 @@ class Conductor:
     ) -> None:
         """Start the transport once all is checked, train, and hand each device the final model."""
         folder, desk = self._folder, self.desk
-        try:
-            lock = FileLock(folder.path / SERVER / ".serving-lock").acquire(timeout=0)
-        except Timeout:
-            raise CoveyError(f"{folder.path} is being served already.") from None
-        with lock:
+        busy = f"{folder.path} is being served already."
+        with only_writer(folder.path / SERVER / ".serving-lock", busy):
             agreed = _resumed(folder, desk) if folder.started else None
             ended = _has_ended(folder, self.experiment)
             with tuned(1, "cpu"), transport, board.showing(desk, folder, on_devices):
@@ -122,11 +118,8 @@ def _gather(folder: RunFolder, desk: Desk) -> Agreed:
 
 def _resumed(folder: RunFolder, desk: Desk) -> Agreed:
     """Check the settings before any device sees them, and expect the run's devices back."""
-    path = folder.path / SERVER / "agreed.json"
-    try:
-        agreed = _AGREED.validate_json(path.read_bytes())
-    except (OSError, ValueError):
-        raise CoveyError(f"{path} is missing or damaged. Restore it from a copy.") from None
+    with stored(folder.path / SERVER / "agreed.json") as text:
+        agreed = _AGREED.validate_json(text)
     changed = terms.changes(agreed.terms, desk.terms)
     if others := [words for key, words in changed.items() if key != "rounds"]:
         raise CoveyError(f"Cannot resume with other settings: {listing(others, 3)}.")

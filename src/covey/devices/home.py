@@ -9,12 +9,11 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
 from covey.devices import terms
 from covey.errors import CoveyError, listing
-from covey.files import PARTIAL, write_atomically
+from covey.files import PARTIAL, append_line, only_writer, stored, versioned, write_atomically
 from covey.fleets.network.protocol import Terms
 from covey.privacy.secret import Secret
 
@@ -54,11 +53,7 @@ class Home:
     def open(self) -> Iterator[None]:
         """Be the folder's only user."""
         self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
-        try:
-            lock = FileLock(self.path / ".covey-device-lock").acquire(timeout=0)
-        except Timeout:
-            raise CoveyError(f"Another device is using {self.path}.") from None
-        with lock:
+        with only_writer(self.path / ".covey-device-lock", f"Another device is using {self.path}."):
             self._read()
             for folder in (self.path, self.path / "journal"):
                 for partial in folder.glob(f".*{PARTIAL}"):
@@ -100,23 +95,18 @@ class Home:
         """Record a message, before it is sent."""
         line = {"time": datetime.now(UTC).isoformat(timespec="seconds"), "message": what, **details}
         line |= {"bytes": len(content), "sha256": sha256(content).hexdigest()}
-        with (self.path / "sent.jsonl").open("a", encoding="utf-8") as file:
-            file.write(json.dumps(line) + "\n")
+        append_line(self.path / "sent.jsonl", json.dumps(line) + "\n", durable=False)
 
     def _read(self) -> None:
         if not self._file.exists():
             if taken := [name for name in _OWN if (self.path / name).exists()]:
                 raise CoveyError(f"{self.path} already has {taken[0]}. Choose a new --state.")
             return
-        try:
-            content = self._file.read_bytes()
-            if (version := json.loads(content)["format_version"]) > FORMAT_VERSION:
-                raise CoveyError(f"{self.path} has format {version}. Upgrade Covey to open it.")
-            stored = _MEMBERSHIP.validate_json(content)
-        except (ValueError, LookupError, TypeError):
-            raise CoveyError(f"{self._file} is damaged. Restore it from a copy.") from None
-        if (stored.run, stored.name) != (self.membership.run, self.membership.name):
+        with stored(self._file) as text:
+            versioned(text, FORMAT_VERSION, self.path)
+            found = _MEMBERSHIP.validate_json(text)
+        if (found.run, found.name) != (self.membership.run, self.membership.name):
             raise CoveyError(
                 f"{self.path} belongs to another run or device. Choose a new folder for --state."
             )
-        self.membership = stored
+        self.membership = found

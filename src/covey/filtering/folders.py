@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from covey.errors import CoveyError
-from covey.files import write_atomically
+from covey.files import check_new, new_folder, write_atomically
 from covey.filtering import recordings
 from covey.filtering.columns import Layout
 from covey.filtering.comparing import Comparison
@@ -35,8 +35,7 @@ def replay_files(
 ) -> dict[str, Any]:
     """Do what `covey filter replay` does, and return the summary. `options` go to `replay`."""
     path, out = Path(path), Path(out)
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise CoveyError(f"{out} is not an empty folder. Choose a new one for --out.")
+    check_new(out)
     if out.resolve().is_relative_to(path.resolve()):
         raise CoveyError(f"{out} lies in {path}, so it would be read next time. Choose another.")
     values = [value] if isinstance(value, str) else value
@@ -53,9 +52,9 @@ def replay_files(
         summary["comparison"] = Comparison(result).figures()
         files["report.html"] = page(path.resolve().name, result, summary, cautions(summary))
     files["summary.json"] = json.dumps(summary, indent=2) + "\n"
-    out.mkdir(parents=True, exist_ok=True)
-    for name, content in files.items():
-        write_atomically(out / name, content)
+    with new_folder(out) as whole:
+        for name, content in files.items():
+            write_atomically(whole / name, content)
     return summary
 
 

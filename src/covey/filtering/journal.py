@@ -4,18 +4,18 @@ import csv
 import io
 import json
 import os
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, Self, TextIO
+from typing import Self, TextIO
 
-from filelock import FileLock, Timeout
-from pydantic import TypeAdapter
+from pydantic import NonNegativeInt, TypeAdapter
 
 from covey.errors import CoveyError
-from covey.files import write_atomically
+from covey.files import PARTIAL, naming, only_writer, stored, versioned, write_atomically
 from covey.filtering.fog import Alert, Fog
 from covey.filtering.tracks import Position, Value
 from covey.runs.report.tables import inert
@@ -23,8 +23,9 @@ from covey.runs.report.tables import inert
 FORMAT_VERSION = 1
 
 _VALUES, _ALERTS, _STATE, _LOCK = "reconstructed.csv", "alerts.csv", "fog.json", ".lock"
-_POSITIONS = TypeAdapter(list[Position])
-_LONGEST_LINE = 4096  # bytes
+_POSITIONS, _LENGTH = TypeAdapter(list[Position]), TypeAdapter(NonNegativeInt)
+_ADVICE = "Restore it from a copy, or choose another --out."
+_BLOCK = 1 << 16  # bytes
 
 
 class Journal:
@@ -32,15 +33,14 @@ class Journal:
 
     def __init__(self, path: Path, fog: Fog) -> None:
         self._path, self._fog = path, fog
-        names = {it.name for it in path.iterdir()} - {_LOCK} if path.is_dir() else set()
+        names = {it.name for it in path.glob("*") if it.suffix != PARTIAL} - {_LOCK, ".DS_Store"}
         if path.is_file() or (names and _STATE not in names):
             raise CoveyError(f"{path} is neither empty nor a fog's. Choose another --out.")
         path.mkdir(parents=True, exist_ok=True)
         with ExitStack() as stack:
-            try:
-                stack.enter_context(FileLock(path / _LOCK).acquire(timeout=0))
-            except Timeout:
-                raise CoveyError(f"Another fog is writing to {path}. Stop it first.") from None
+            stack.enter_context(naming(path))
+            busy = f"Another fog is writing to {path}. Stop it first."
+            stack.enter_context(only_writer(path / _LOCK, busy))
             if not (path / _STATE).exists():
                 self._write_state(0)
             self._values = stack.enter_context(self._append(_VALUES, Value._fields))
@@ -92,30 +92,31 @@ class Journal:
 
     def _append(self, name: str, fields: Sequence[str]) -> TextIO:
         with (self._path / name).open("ab+") as file:  # a crash may have cut the last line short
-            start = file.seek(max(file.seek(0, os.SEEK_END) - _LONGEST_LINE, 0))
-            if not file.truncate(start + file.read().rfind(b"\n") + 1):
+            start, whole = file.seek(0, os.SEEK_END), 0
+            while start and not whole:  # a power cut leaves any number of zeros
+                start = file.seek(max(start - _BLOCK, 0))
+                whole = file.read(_BLOCK).rfind(b"\n") + 1
+            if not file.truncate(start + whole):
                 file.write(_header(fields).encode())
         return (self._path / name).open("a", encoding="utf-8", newline="")
 
     def _resume(self) -> None:
+        with stored(self._path / _STATE, _ADVICE) as text:
+            state = versioned(text, FORMAT_VERSION, self._path)
+            positions = _POSITIONS.validate_python(state["sessions"])
+            length = _LENGTH.validate_python(state["length"])
+        sessions = {(it.device, it.session): it for it in positions}
         try:
-            state = json.loads((self._path / _STATE).read_text("utf-8"))
-            if state["format_version"] != FORMAT_VERSION:
-                raise CoveyError(f"{self._path} is from another version. Choose another --out.")
-            stored = _POSITIONS.validate_python(state["sessions"])
-            sessions = {(it.device, it.session): it for it in stored}
             with (self._path / _VALUES).open("rb") as file:
-                file.seek(state["length"])  # lines that were written after the state
+                file.seek(min(length, file.seek(0, os.SEEK_END)))  # lines that came after the state
                 for line in csv.reader(io.TextIOWrapper(file, "utf-8", newline="")):
                     if line[1] != "session":
                         key = _name(line[0]), int(line[1])
                         earlier = sessions.pop(key, None) or Position(*key, 0, False)
                         readings = int(line[3]) + int(line[4] or 0)
                         sessions[key] = earlier._replace(readings=readings, over=not line[4])
-        except (ValueError, LookupError, TypeError, csv.Error):
-            raise CoveyError(
-                f"The files in {self._path} are damaged. Choose another --out."
-            ) from None
+        except (ValueError, LookupError, csv.Error):
+            raise CoveyError(f"{self._path / _VALUES} is damaged. {_ADVICE}") from None
         self._fog.resume(sessions.values())
 
 
@@ -134,15 +135,15 @@ def _lines(values: Iterable[Value], now: str) -> str:
 
 @lru_cache(maxsize=1 << 14)
 def _cell(name: str) -> str:
-    """A name as CSV that no spreadsheet runs. One that starts with an apostrophe gets another."""
+    """A name as CSV that no spreadsheet runs. An apostrophe that could be ours gets another."""
     file = io.StringIO()
-    safe: Any = f"'{name}" if name.startswith("'") else inert(name)
+    safe = inert(re.sub(r"(^|;)'", r"\1''", name))
     csv.writer(file, lineterminator="").writerow([safe, ""])
     return file.getvalue()[:-1]
 
 
 def _name(cell: str) -> str:
-    return cell.removeprefix("'")
+    return re.sub(r"(^|;)'", r"\1", cell)
 
 
 def _now() -> str:

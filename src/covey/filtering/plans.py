@@ -8,11 +8,9 @@ exact but the last addition, which IEEE 754 rounds one way on every processor, f
 carries over from one plan to the next, so there is nothing that could drift.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
-import numba
 import numpy as np
+
+from covey.compiling import compiler
 
 AGES = (1, 2, 3, 5, 9, 25)
 KNOTS = len(AGES)
@@ -36,15 +34,8 @@ _BEYOND = _PLACE - _BEFORE
 _LARGEST_STEP = 2.0**LARGEST_EXPONENT
 _WIDEST_ON_GRID = 1024  # past this δ, one more number is no gain
 
-Kernel = TypeVar("Kernel", bound=Callable[..., Any])
-
-
-def compiled(function: Kernel) -> Kernel:
-    """Without fast-math, Numba neither fuses nor reorders floating-point operations."""
-    return cast(
-        Kernel,
-        numba.njit(cache=True, fastmath=False, forceinline=True, error_model="numpy")(function),
-    )
+# Without fast-math, Numba neither fuses nor reorders floating-point operations.
+compiled = compiler(fastmath=False, forceinline=True)
 
 
 def grid_for(delta: float) -> tuple[int, float]:

@@ -14,7 +14,7 @@ from covey.filtering.recordings import Recordings
 from covey.runs.report.tables import inert
 
 _TEXT = pa.large_string()
-_ORDINARY = r'^(?:-?[0-9]+(?:\.[0-9]+)?|[\pL\pN][^",\r\n]*|)$'  # needs no apostrophe or quotes
+_ORDINARY = r'^(?:-?[0-9]+(?:\.[0-9]+)?|[\pL\pN][^",;\r\n]*|)$'  # needs no apostrophe or quotes
 
 Place = tuple[str, int]
 
@@ -67,7 +67,7 @@ def _passed_on(table: Table, at: int) -> Any:
 
 def _cell(text: str) -> str:
     """As CSV that no spreadsheet runs. Python's writer would leave a carriage return unquoted."""
-    if inert(text) is not text and np.isinf(number(text)) and np.isinf(number(text, "comma")):
+    if inert(text) != text and np.isinf(number(text)) and np.isinf(number(text, "comma")):
         text = str(inert(text))
     text = text.encode(errors="replace").decode()  # a file's name may be any bytes
     return '"{}"'.format(text.replace('"', '""')) if set(text) & set('",\r\n') else text

@@ -10,8 +10,10 @@ import numpy as np
 from pydantic import TypeAdapter
 from xxhash import xxh3_128_hexdigest
 
+from covey import limits
 from covey.errors import CoveyError
 from covey.experiment.schema import Experiment
+from covey.files import stored, versioned
 from covey.inference.trained import Fitted
 
 FORMAT_VERSION = 1
@@ -20,6 +22,7 @@ DETECTOR, DETECTOR_FOLDER = "detector.onnx", "detector"
 OWNERS_READER = "--reader"
 """Stands for `data.reader`. A bundle names no code, so opening one never runs any."""
 
+_ADVICE = "Copy the whole bundle again."
 _TYPES = {"tensor(int64)": np.int64, "tensor(bool)": np.bool_}
 
 
@@ -98,19 +101,14 @@ def read_manifest(folder: Path) -> Manifest:
     """Read `bundle.json`, or say why it cannot be read."""
     if not (folder / MANIFEST).exists():
         raise CoveyError(f"{folder} is not a bundle: it has no {MANIFEST}. See covey export.")
-    try:
-        text = (folder / MANIFEST).read_text("utf-8-sig")
-        table = json.loads(text)
-        if (version := table["format_version"]) > FORMAT_VERSION:
-            raise CoveyError(f"{folder} has format {version}. Upgrade Covey to open it.")
+    with stored(folder / MANIFEST, _ADVICE) as text:
+        table = versioned(text, FORMAT_VERSION, folder)
         if table["seal"] != _seal(table):
             raise CoveyError(
                 f"{folder / MANIFEST} is damaged, or was edited outside settings.data. Copy the "
                 "whole bundle again."
             )
         return _MANIFESTS.validate_json(text)
-    except (OSError, ValueError, KeyError, TypeError, RecursionError):
-        raise _damaged(folder / MANIFEST) from None
 
 
 def open_bundle(folder: Path) -> tuple[Experiment, Fitted, Onnx]:
@@ -129,10 +127,7 @@ def open_bundle(folder: Path) -> tuple[Experiment, Fitted, Onnx]:
         experiment = experiment.with_("detector", onnx=folder / DETECTOR)
     elif detector and detector.hub == DETECTOR_FOLDER:
         experiment = experiment.with_("detector", hub=str(folder / DETECTOR_FOLDER))
-    if not file.is_file() or xxh3_128_hexdigest(graph := file.read_bytes()) != manifest.digest:
-        raise _damaged(file)
+    there = file.is_file() and file.stat().st_size <= limits.MODEL_BYTES
+    if not there or xxh3_128_hexdigest(graph := file.read_bytes()) != manifest.digest:
+        raise CoveyError(f"{file} is missing or damaged. {_ADVICE}")
     return experiment, manifest.fitted, Onnx(graph)
-
-
-def _damaged(path: Path) -> CoveyError:
-    return CoveyError(f"{path} is missing or damaged. Copy the whole bundle again.")

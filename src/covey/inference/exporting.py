@@ -2,10 +2,8 @@
 
 import logging
 import shutil
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,23 +12,18 @@ from xxhash import xxh3_128_hexdigest
 from covey.errors import CoveyError
 from covey.experiment.data_settings import DataSettings
 from covey.experiment.schema import Experiment
-from covey.files import write_atomically
+from covey.files import check_new, new_folder, write_atomically
 from covey.inference import bundle
 from covey.inference.predictor import Predictor
 from covey.inference.to_onnx import round_to_int8, to_onnx
 from covey.statistics import coding
 
+check_free = check_new
 _SAMPLES = 32
 _TOLERANCES = {False: 1e-3, True: 0.1}  # by whether the weights are int8
 # A rounding error can flip a spike or an argmax inside a model, so a few samples may lie further.
 _WITHIN = 0.9
 _ABOUT_TRAINING = {"scaling", "split", "partition"}
-
-
-def check_free(out: Path) -> None:
-    """Refuse a place where writing would overwrite anything."""
-    if out.is_symlink() or (out.exists() and (not out.is_dir() or any(out.iterdir()))):
-        raise CoveyError(f"{out} already exists. Choose a new folder for --out.")
 
 
 def write_bundle(predictor: Predictor, out: Path, int8: bool) -> None:
@@ -48,16 +41,10 @@ def write_bundle(predictor: Predictor, out: Path, int8: bool) -> None:
         check,
     )
     files = {bundle.MODEL: graph, bundle.MANIFEST: bundle.sealed(manifest)}
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(dir=out.parent, prefix=".") as scratch:
-        (whole := Path(scratch) / "bundle").mkdir()
+    with new_folder(out) as whole:
         for name, content in files.items():
             write_atomically(whole / name, content)
         _copy_detector(predictor.experiment, whole)
-        check_free(out)
-        with suppress(FileNotFoundError):
-            out.rmdir()
-        whole.rename(out)
 
 
 def _copy_detector(experiment: Experiment, folder: Path) -> None:

@@ -3,7 +3,6 @@
 import hmac
 import os
 import secrets
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import torch
 from platformdirs import user_data_path
 
 from covey.errors import CoveyError
+from covey.files import write_atomically
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,10 @@ class Secret:
     key: bytes = field(default_factory=lambda: secrets.token_bytes(32), repr=False)
 
     def save(self) -> None:
-        """Store the key, for its owner's eyes only."""
+        """Store the key, for its owner's eyes only, unless one has its name already."""
         _folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        descriptor = os.open(_folder() / self.name, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
-        with os.fdopen(descriptor, "w") as file:
-            file.write(self.key.hex())
-            file.flush()
-            os.fsync(descriptor)
+        if not (path := _folder() / self.name).exists():
+            write_atomically(path, self.key.hex(), private=True)
 
     @staticmethod
     def load(name: str) -> "Secret":
@@ -50,8 +47,7 @@ class Secret:
     @staticmethod
     def standing() -> "Secret":
         """The user's own lasting key, for fingerprints of data that outlive one run."""
-        with suppress(FileExistsError):
-            Secret("fingerprints").save()
+        Secret("fingerprints").save()
         return Secret.load("fingerprints")
 
     def digest(self, *purpose: str | int) -> bytes:

@@ -16,7 +16,7 @@ from pydantic import TypeAdapter
 
 from covey.errors import CoveyError
 from covey.experiment.schema import Experiment
-from covey.files import PARTIAL, write_atomically
+from covey.files import PARTIAL, append_line, only_writer, stored, versioned, write_atomically
 from covey.statistics.holdings import Holding, Problem
 
 FORMAT_VERSION = 1
@@ -77,6 +77,8 @@ class RunFolder:
                 return False
         except Timeout:
             return True
+        except OSError:  # a folder that we may only read
+            return False
 
     def check_free(self, resume: bool) -> None:
         """Refuse a folder in which starting would overwrite anything."""
@@ -99,11 +101,8 @@ class RunFolder:
     def locked(self) -> Iterator[None]:
         """Be the only writer. The system lifts the lock if the process dies."""
         self.path.mkdir(parents=True, exist_ok=True)
-        try:  # a reader that asks whether the folder is busy holds the lock for a moment
-            lock = FileLock(self.path / _LOCK).acquire(timeout=0.2)
-        except Timeout:
-            raise CoveyError(f"Another run is writing to {self.path}. Wait, or stop it.") from None
-        with lock:
+        busy = f"Another run is writing to {self.path}. Wait, or stop it."
+        with only_writer(self.path / _LOCK, busy):
             for partial in self.path.glob(f"**/.*{PARTIAL}"):
                 if partial.parent.name != SERVER:  # which has a lock of its own
                     partial.unlink()
@@ -113,28 +112,27 @@ class RunFolder:
         """What was fixed when the run started."""
         if not self.started:
             raise CoveyError(f"{self.path} is not a run folder: it has no run.json.")
-        with self._reading("run.json") as text:
-            if (version := json.loads(text)["format_version"]) > FORMAT_VERSION:
-                raise CoveyError(f"{self.path} has format {version}. Upgrade Covey to open it.")
+        with stored(self.path / "run.json") as text:
+            versioned(text, FORMAT_VERSION, self.path)
             return _FACTS.validate_json(text)
 
     def experiment(self) -> Experiment:
         """Every setting of the run."""
-        with self._reading("experiment.toml") as text:
+        with stored(self.path / "experiment.toml") as text:
             return Experiment.model_validate(tomllib.loads(text))
 
     def records(self) -> list[dict[str, Any]]:
         """A record for each round. A line that a crash cut short is not one."""
         if not (self.path / "rounds.jsonl").exists():
             return []
-        with self._reading("rounds.jsonl") as text:
+        with stored(self.path / "rounds.jsonl") as text:
             return [json.loads(line) for line in text.split("\n")[:-1]]
 
     def summary(self) -> dict[str, Any] | None:
         """The final figures, once the run has ended."""
         if not (self.path / "summary.json").exists():
             return None
-        with self._reading("summary.json") as text:
+        with stored(self.path / "summary.json") as text:
             return dict(json.loads(text))
 
     def write_facts(self, facts: Facts) -> None:
@@ -155,23 +153,11 @@ class RunFolder:
 
     def append_record(self, record: dict[str, Any]) -> None:
         """Add a round to the log."""
-        with (self.path / "rounds.jsonl").open("ab") as file:
-            file.write(_json(record).encode())
-            file.flush()
-            os.fsync(file.fileno())
+        append_line(self.path / "rounds.jsonl", _json(record))
 
     def write(self, name: str, content: bytes | str) -> None:
         """Replace one file, atomically."""
         write_atomically(self.path / name, content)
-
-    @contextmanager
-    def _reading(self, name: str) -> Iterator[str]:
-        try:
-            yield (self.path / name).read_text("utf-8-sig")
-        except (OSError, ValueError, KeyError, TypeError):
-            raise CoveyError(
-                f"{self.path / name} is missing or damaged. Restore it from a copy."
-            ) from None
 
 
 def _json(value: Any, indent: int | None = None) -> str:

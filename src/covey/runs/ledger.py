@@ -31,9 +31,9 @@ class Ledger:
 
     def reopen(self, experiment: Experiment) -> None:
         """Take a recovered run up again."""
+        self._folder.write_records(self.records)  # first, so that a full disk changes nothing
         (self._folder.path / "summary.json").unlink(missing_ok=True)
         self._folder.write_experiment(experiment)
-        self._folder.write_records(self.records)
 
     def admit(self, holdings: dict[str, Holding]) -> None:
         """Add the devices that have joined since the run began."""

@@ -5,20 +5,14 @@ minima. Sifting ends when the maxima are positive, the minima negative, each is 
 crossing, and the last step took little away. No rule depends on the signal's units.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
-
-import numba
 import numpy as np
+
+from covey.compiling import compiler
 
 _MOST_SIFTS = 1000
 _SETTLED = 0.2  # the share of its energy that the last step may take from a mode
 
-Kernel = TypeVar("Kernel", bound=Callable[..., Any])
-
-
-def _compiled(function: Kernel) -> Kernel:
-    return cast(Kernel, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+_compiled = compiler(nogil=True)
 
 
 def drop_modes(signals: np.ndarray, modes: int) -> np.ndarray:

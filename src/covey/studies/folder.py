@@ -1,6 +1,5 @@
 """The sweep folder: a plan, a run folder for each trial, and a note of each failure."""
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +8,7 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from covey.errors import CoveyError
-from covey.files import write_atomically
+from covey.files import stored, versioned, write_atomically
 from covey.runs.folder import RunFolder
 from covey.studies.plan import Plan, Trial
 
@@ -53,14 +52,9 @@ class SweepFolder:
 
     def plan(self) -> Plan:
         """What the sweep set out to run."""
-        path = self.path / "sweep.json"
-        try:
-            text = path.read_bytes()
-            if (version := json.loads(text)["format_version"]) > FORMAT_VERSION:
-                raise CoveyError(f"{self.path} has format {version}. Upgrade Covey to open it.")
+        with stored(self.path / "sweep.json") as text:
+            versioned(text, FORMAT_VERSION, self.path)
             return _PLAN.validate_json(text)
-        except (OSError, ValueError, KeyError, TypeError):
-            raise CoveyError(f"{path} is missing or damaged. Restore it from a copy.") from None
 
     def run(self, trial: Trial) -> RunFolder:
         """A trial's run folder."""

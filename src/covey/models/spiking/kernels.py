@@ -4,17 +4,11 @@ Arrays are `[sequences, time, neurons]`, so the innermost loops vectorise. Memor
 speed, so the backward pass works the potentials out again, in place of reading stored ones.
 """
 
-from collections.abc import Callable
-from typing import cast
-
-import numba
 import numpy as np
 
-Kernel = Callable[..., None]
+from covey.compiling import compiler
 
-_compiled = cast(
-    Callable[[Kernel], Kernel], numba.njit(cache=True, nogil=True, error_model="numpy")
-)
+_compiled = compiler(nogil=True)
 
 
 @_compiled

@@ -24,6 +24,8 @@ _LATEX = {
     "δ": r"$\delta$",
     "—": "---",
 }
+_NUMBER = r" *[-+](?:\d+(?:[.,]\d*)?|[.,]\d+)(?:[eE][-+]?\d+)? *(?:;|\Z)"
+_FORMULA = re.compile(rf'\A(?=[\t\r\n])|(?:\A|(?<=;))(?!{_NUMBER})(?=[ "]*[-=+@\uff1d])', re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -138,9 +140,14 @@ def one_line(words: str) -> str:
 
 
 def inert(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula, so such text gets an apostrophe."""
-    risky = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{value}" if risky else value
+    """A spreadsheet would run text that starts like a formula, so such text gets an apostrophe.
+
+    One that is set up for decimal commas starts a cell at each semicolon too.
+
+    >>> print(*map(inert, ["=1+1", "-1.5e3", "-1+A1", "a;@b", "-"]))
+    '=1+1 -1.5e3 '-1+A1 a;'@b '-
+    """
+    return _FORMULA.sub("'", value) if isinstance(value, str) else value
 
 
 def _latex(words: str) -> str:
