@@ -181,6 +181,29 @@ def test_history_and_future_may_be_separate_files(trained):
         covey.predict(trained, "past.csv")
 
 
+def test_a_weather_forecast_without_loads_or_meters_serves_every_meter(trained):
+    both = [asking(METERS["<b>"].assign(id=name), 200) for name in "ab"]
+    both[1]["kW"] *= 3
+    whole = covey.predict(trained, save(pd.concat(both)))
+    past = save(pd.concat(it[:200] for it in both), "past.csv")
+    parts = covey.predict(trained, [past, save(both[0][200:][["time", "temp"]], "weather.csv")])
+    assert len(whole) == 48
+    assert [(it.meter, it.prediction) for it in parts] == [
+        (it.meter, it.prediction) for it in whole
+    ]
+    with pytest.raises(CoveyError, match="has no kW"):
+        covey.predict(trained, "weather.csv")
+
+
+def test_with_no_known_columns_history_alone_gives_the_next_day():
+    frame = readings(21, minutes=30)
+    result = run(settings(forecast={"known": None}) | {"rounds": 1}, data=save(frame))
+    asked = covey.predict(result, save(asking(frame, 401, rows=48), "asked.csv"))
+    alone = covey.predict(result, save(frame[:401], "past.csv"))
+    assert [(it.time, it.prediction) for it in alone] == [(it.time, it.prediction) for it in asked]
+    assert (len(alone), alone[0].time) == (48, "2021-01-12 08:30")
+
+
 def test_the_matrices_match_scipy_on_each_pair_s_training_loads():
     frames = [readings(30, seed=n, size=100 + 5 * n).assign(id=n) for n in range(3)]
     result = run(settings(series={"meter": "id"}) | {"rounds": 1}, data=save(pd.concat(frames)))

@@ -1,6 +1,8 @@
-"""Forecast from tables that hold a meter's history, and future rows whose load is blank."""
+"""Forecast from tables that hold a meter's history, and any future rows, which have no load."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,8 @@ from covey.data.patterns import Pattern
 from covey.data.tables import sources
 from covey.data.tables.features import LEAST_DAYS, records
 from covey.data.tables.files import read_tables
-from covey.data.tables.meters import meter_of, needed_columns, rows_of
+from covey.data.tables.meters import Meter, meter_of, needed_columns, rows_of
+from covey.data.tables.table import Table
 from covey.data.tables.times import spelled
 from covey.errors import CoveyError, UnreadableError, listing
 from covey.experiment.schema import Experiment
@@ -42,6 +45,9 @@ def forecasts(
         named = read if by_file else set(joined["field:meter"]) - {""}
         if len(named) == 1:  # one file's name gave the meter
             joined["field:meter"] = named.pop()
+        elif named and (common := (joined["field:meter"] == "") & joined["load"].isna()).any():
+            copies = [joined[common].assign(**{"field:meter": it}) for it in sorted(named)]
+            frames = [pd.concat([joined[~common], *copies], ignore_index=True)]
     for frame in frames:
         for meter, rows in frame.groupby("field:meter", sort=False):
             try:
@@ -53,7 +59,7 @@ def forecasts(
 def _rows(name: str, experiment: Experiment) -> Any:
     data, series, forecast = experiment.data, experiment.series, experiment.forecast
     assert series and forecast
-    path, fields = Path(name), sources.path_fields(data)
+    path = Path(name)
     keys = [key for key in [*(series.meter or ()), *(data.client or ())] if key != "block"]
     given = {"file": path.stem} if "file" in keys else {}
     # The file may lie anywhere, so only the end of its path can match the pattern.
@@ -63,8 +69,7 @@ def _rows(name: str, experiment: Experiment) -> Any:
             given |= readings[0]
             break
     frames = []
-    needed = [*needed_columns(series, forecast), *(set(series.meter or ()) - set(fields))]
-    for table in read_tables(path, name, data, needed):
+    for table in _tables(path, name, experiment):
         for key, values in (data.only or {}).items():
             if key not in keys and table.has(key):  # such as the channel; any meter is welcome
                 table = table.select(np.isin(table.text(key), values))
@@ -74,8 +79,39 @@ def _rows(name: str, experiment: Experiment) -> Any:
         named = [key for key in dict.fromkeys(keys) if key in own or table.has(key)]
         parts = sources.field_values(table, named, own).values()
         meter = ["/".join(row) for row in zip(*parts, strict=True)] or [""] * len(table)
-        frames.append(rows_of(table, {"meter": np.array(meter, object)}, series, forecast))
+        fields = {"meter": np.array(meter, object)}
+        if series.load and not table.has(series.load):
+            stand_in = series.model_copy(update={"load": next(iter(forecast.known))})
+            frames.append(rows_of(table, fields, stand_in, forecast).assign(load=np.nan))
+        else:
+            frames.append(rows_of(table, fields, series, forecast))
     return pd.concat(frames, ignore_index=True).assign(file=name)
+
+
+def _tables(path: Path, name: str, experiment: Experiment) -> list[Table]:
+    """A file of readings, or else one of only times and known columns, as a weather forecast is."""
+    data, series, forecast = experiment.data, experiment.series, experiment.forecast
+    assert series and forecast
+    needed = needed_columns(series, forecast)
+    meter = set(series.meter or ()) - set(sources.path_fields(data))
+    try:
+        return read_tables(path, name, data, [*needed, *meter])
+    except CoveyError:
+        if series.load and forecast.known:
+            with suppress(CoveyError):
+                found = read_tables(path, name, data, [it for it in needed if it != series.load])
+                if not any(table.has(series.load) for table in found):
+                    return found
+        raise
+
+
+def _with_future(meter: Meter, hours: int) -> Meter:
+    """The meter, with blank intervals for so many hours after its last load."""
+    end = int(np.flatnonzero(np.isfinite(meter.load))[-1]) + 1
+    load = np.r_[meter.load[:end], np.full(hours * 60 // meter.minutes, np.nan)]
+    return replace(
+        meter, load=load, known=np.empty((len(load), 0)), listed=np.ones(len(load), bool)
+    )
 
 
 def _is_whole(rows: Any) -> bool:
@@ -93,12 +129,16 @@ def _forecast(
     meter = meter_of(rows, series)
     read = np.flatnonzero(np.isfinite(meter.load))
     if not len(read):
-        raise CoveyError(f"{where} has no load. Give a week of history with the future rows.")
+        raise CoveyError(
+            f"{where} has no {series.load or 'load'}. Give a week of history with the future rows."
+        )
+    if not (forecast.known or _is_whole(rows)):
+        meter = _with_future(meter, forecast.horizon)
     future = meter.listed & (np.arange(len(meter.load)) > read[-1])
     if not future.any():
         raise CoveyError(
-            f"{where} has no future rows. After the history, add a row with a blank load for each "
-            "time to forecast."
+            f"{where} has no future rows. Add them, or a file of them, with the time and "
+            f"{listing(forecast.known) or 'a blank load'} for each time to forecast."
         )
     within = future & (meter.starts <= meter.starts[read[-1]] + 60 * forecast.horizon)
     made = records(meter, forecast, within)
