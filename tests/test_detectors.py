@@ -106,7 +106,7 @@ def test_a_file_that_is_no_detector_is_named():
 def test_a_missing_extra_gives_the_pip_line(settings, library, kind, monkeypatch):
     monkeypatch.setitem(sys.modules, library, None)
     monkeypatch.delitem(sys.modules, f"covey.detectors.{kind}", raising=False)
-    with pytest.raises(covey.CoveyError, match=r"pip install '.*\[detectors\]'"):
+    with pytest.raises(covey.CoveyError, match=r'pip install .*"torchvision>=.*"transformers>='):
         loading.load(Detector(**settings))
 
 

@@ -189,4 +189,5 @@ read_unlabelled(experiment, Path("a.dcm"))
 """
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert done.stdout.strip() == "(1, 3, 64, 64) set()"
-    assert "CoveyError: DICOM files need pydicom: pip install 'covey[dicom]'" in done.stderr
+    assert "CoveyError: DICOM files need pydicom. Install the extra 'dicom': " in done.stderr
+    assert done.stderr.endswith(' "pydicom>=3.0"\n') and sys.executable in done.stderr

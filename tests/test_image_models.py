@@ -154,7 +154,7 @@ def test_a_failed_download_and_a_missing_extra_are_explained(timm, stripes, monk
     with pytest.raises(CoveyError, match="could not be fetched"):
         recipe("medical-images", stripes, **{"model.name": "pretrained"})
     monkeypatch.setitem(sys.modules, "timm", None)
-    with pytest.raises(CoveyError, match=r"pip install '.\[pretrained\]'"):
+    with pytest.raises(CoveyError, match=r'pip install .*"timm>='):
         recipe("medical-images", stripes, **{"model.name": "pretrained"})
     assert not Path("run").exists()
 

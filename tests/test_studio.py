@@ -274,7 +274,7 @@ def test_bad_arguments_and_a_missing_extra_get_messages(monkeypatch):
     with pytest.raises(CoveyError, match="not a folder of runs"):
         studio.serve(runs="file")
     monkeypatch.setitem(sys.modules, "panel", None)
-    with pytest.raises(CoveyError, match=r"pip install '.\[studio\]'"):
+    with pytest.raises(CoveyError, match=r'pip install .*"panel>='):
         studio.show()
 
 

@@ -1,6 +1,7 @@
 """The errors that Covey raises for a user to read and act on."""
 
 import re
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -23,6 +24,20 @@ class ClientError(CoveyError):
 
 class DivergedError(CoveyError):
     """Training blew up. The run folder keeps the last finite model."""
+
+
+def missing_extra(what: str, extra: str) -> CoveyError:
+    """The error for an optional library that is absent, with the command that installs it.
+
+    That names the libraries and this Python, so it works wherever Covey itself came from.
+    """
+    from importlib import metadata, util
+
+    split = (line.partition(";") for line in metadata.requires("covey") or ())
+    wanted = [f'"{name}"' for name, _, marker in split if extra in re.split("['\"]", marker)]
+    python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+    pip = f"{python} -m pip install" if util.find_spec("pip") else f"uv pip install -p {python}"
+    return CoveyError(f"{what}. Install the extra {extra!r}: {pip} {' '.join(wanted)}")
 
 
 def listing(names: Iterable[object], most: int = 12) -> str:

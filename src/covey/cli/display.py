@@ -73,9 +73,11 @@ class Live(logging.Handler):
 
     def update(self, now: Progress) -> None:
         """Show a finished round."""
-        scores = f"loss {wording.score(now.record.get('train_loss'))}"
+        loss = now.record.get("train_loss")  # which privacy withholds
+        scores = "" if loss is None else f"loss {wording.score(loss)}"
         for key, value in list(now.record.get("validation", {}).items())[:1]:
             scores += f"  validation {key} {wording.score(value)}"
+        scores = scores.strip()
         title = f"Round {now.round}/{now.rounds}"
         if console.is_terminal:
             self._bar.update(
@@ -221,7 +223,7 @@ def _show_transmitters(files: dict[str, Traffic]) -> None:
         say("Transmitters: these files do not name them.")
         return
     used = Counter(it.transmitter for it in files.values())
-    table = _table(f"{len(packets):,} transmitters", "Address", ("Packets", "In files", "Used in"))
+    table = _table(f"Transmitters: {len(packets):,}", "Address", ("Packets", "In files", "Used in"))
     for address, count in packets.most_common(_MOST_CAPTURES):
         table.add_row(address, f"{count:,}", f"{heard[address]:,}", f"{used[address]:,}")
     console.print(table)

@@ -45,8 +45,3 @@ def unloadable(name: str | None, error: Exception) -> CoveyError:
     """The error for a Hugging Face name or folder that gives no detector."""
     reason = " ".join(str(error).split())[:300]
     return CoveyError(f"detector.hub: {name!r} cannot be loaded as an object detector. {reason}")
-
-
-def missing_extra(what: str) -> CoveyError:
-    """The error for a library that is not installed, or does not import."""
-    return CoveyError(f"{what}. In Covey's folder: pip install '.[detectors]'")

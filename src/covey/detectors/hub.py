@@ -3,13 +3,14 @@
 import torch
 from PIL import Image
 
-from covey.detectors.base import Found, missing_extra, unloadable
+from covey.detectors.base import Found, unloadable
+from covey.errors import missing_extra
 from covey.experiment.blockage_settings import Detector
 
 try:
     from transformers import AutoImageProcessor, AutoModelForObjectDetection
 except ImportError:
-    raise missing_extra("detector.hub needs transformers") from None
+    raise missing_extra("detector.hub needs transformers", "detectors") from None
 
 
 class Model:
@@ -24,7 +25,9 @@ class Model:
                 ).float()
                 self._processor = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
         except ImportError:
-            raise missing_extra(f"detector.hub: {name} needs timm or torchvision") from None
+            raise missing_extra(
+                f"detector.hub: {name} needs timm or torchvision", "detectors"
+            ) from None
         except Exception as error:  # the hub's and the loaders' errors share no narrower base
             raise unloadable(name, error) from None
         self.names = self._network.config.id2label

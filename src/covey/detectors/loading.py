@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 from xxhash import xxh3_128
 
-from covey.detectors.base import Model, missing_extra, read_file, unloadable
-from covey.errors import CoveyError, suggestion
+from covey.detectors.base import Model, read_file, unloadable
+from covey.errors import CoveyError, missing_extra, suggestion
 from covey.experiment.blockage_settings import Detector
 
 EVERYTHING = "*"
@@ -52,7 +52,7 @@ def _revision(name: str) -> str:
     try:
         from huggingface_hub import hf_hub_download
     except ImportError:
-        raise missing_extra("detector.hub needs transformers") from None
+        raise missing_extra("detector.hub needs transformers", "detectors") from None
     try:
         return Path(hf_hub_download(name, "config.json")).parent.name
     except Exception as error:  # the hub's errors share no narrower base

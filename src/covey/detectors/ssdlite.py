@@ -3,15 +3,15 @@
 import torch
 from PIL import Image
 
-from covey.detectors.base import Found, missing_extra
-from covey.errors import CoveyError
+from covey.detectors.base import Found
+from covey.errors import CoveyError, missing_extra
 from covey.experiment.blockage_settings import Detector
 from covey.experiment.plugins import describe
 
 try:
     from torchvision.models import detection
 except (ImportError, RuntimeError):  # the latter, if it was built for another torch
-    raise missing_extra("The default detector needs torchvision") from None
+    raise missing_extra("The default detector needs torchvision", "detectors") from None
 
 
 class Model:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
-from covey.errors import CoveyError
+from covey.errors import CoveyError, missing_extra
 from covey.experiment.schema import Fleet
 from covey.fleets.processes import cores
 
@@ -21,9 +21,7 @@ def connect(settings: Fleet) -> Any:
     try:
         import ray
     except ImportError:
-        raise CoveyError(
-            "fleet.kind 'ray' needs Ray. In Covey's folder: pip install '.[ray]'"
-        ) from None
+        raise missing_extra("fleet.kind 'ray' needs Ray", "ray") from None
     if ray.is_initialized():
         return ray
     quiet: dict[str, Any] = {"logging_level": "ERROR"}

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 
-from covey.errors import CoveyError, suggestion
+from covey.errors import CoveyError, missing_extra, suggestion
 from covey.experiment.model_settings import Model as ModelSettings
 from covey.experiment.plugins import describe
 from covey.models.dense import dense
@@ -71,9 +71,7 @@ def _backbone(name: str, pretrained: bool) -> Any:
     try:
         import timm
     except ImportError:
-        raise CoveyError(
-            "model.name 'pretrained' needs timm. In Covey's folder: pip install '.[pretrained]'"
-        ) from None
+        raise missing_extra("model.name 'pretrained' needs timm", "pretrained") from None
     tagged = timm.list_models(pretrained=True, include_tags=True)
     if name not in (known := {*tagged, *(it.partition(".")[0] for it in tagged)}):
         advice = suggestion(name, sorted(known))

@@ -8,7 +8,7 @@ from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from covey.errors import CoveyError
+from covey.errors import missing_extra
 
 if TYPE_CHECKING:
     from panel.viewable import Viewable
@@ -59,7 +59,7 @@ def _page(
 ) -> Callable[[int], Viewable]:
     """Check the arguments now, and return what makes a page for a given upload limit."""
     if not (find_spec("panel") and find_spec("psutil")):
-        raise CoveyError("The studio needs Panel. In Covey's folder: pip install '.[studio]'")
+        raise missing_extra("The studio needs Panel", "studio")
 
     from covey.experiment.loading import load
     from covey.studio.page import build

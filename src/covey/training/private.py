@@ -5,6 +5,7 @@ The batches, any augmentation and the noise come from the run's secret. The opti
 usual one.
 """
 
+import logging
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_map_only
 
-from covey.errors import CoveyError
+from covey.errors import CoveyError, missing_extra
 from covey.experiment.safeguards import COUNT_NOISE, Privacy
 from covey.models.network import Network
 from covey.models.state import Tensors
@@ -43,13 +44,16 @@ class PrivateTrainer:
         privacy: Privacy,
         secret: Secret,
     ) -> None:
+        # Opacus sets up logging as it is imported, unless it finds a handler. Every notice would
+        # then be shown twice.
+        logging.root.addHandler(placeholder := logging.NullHandler())
         try:
             from opacus import GradSampleModule
             from opacus.validators import ModuleValidator
         except ImportError:
-            raise CoveyError(
-                "Record-level privacy needs Opacus. In Covey's folder: pip install '.[opacus]'"
-            ) from None
+            raise missing_extra("Record-level privacy needs Opacus", "opacus") from None
+        finally:
+            logging.root.removeHandler(placeholder)
         self._clients, self._privacy, self._secret = clients, privacy, secret
         self._network = Network(deepcopy(objective.network.module), objective.network.problem)
         self._objective = Objective(self._network, objective.settings, objective.users_loss)

@@ -7,14 +7,14 @@ import numpy as np
 from PIL import Image
 
 from covey.data.images.levels import Range, as_bytes, check_pixels
-from covey.errors import CoveyError, UnreadableError
+from covey.errors import UnreadableError, missing_extra
 from covey.experiment.image_settings import Images
 
 try:
     import pydicom
     from pydicom.pixels import processing
 except ImportError:
-    raise CoveyError("DICOM files need pydicom: pip install 'covey[dicom]'.") from None
+    raise missing_extra("DICOM files need pydicom", "dicom") from None
 
 
 def read_dicom(path: Path, settings: Images) -> tuple[Image.Image, str]:

@@ -15,7 +15,7 @@ import tomli_w
 
 from covey.api.result import FilePath
 from covey.devices import admission, terms
-from covey.errors import CoveyError
+from covey.errors import CoveyError, missing_extra
 from covey.experiment.loading import Source
 from covey.runs.folder import RunFolder
 
@@ -90,9 +90,7 @@ def submit(
             f"On Flower, {objects[0]} cannot come from Python. Name it in the experiment."
         )
     if not find_spec("flwr"):
-        raise CoveyError(
-            "fleet.kind 'flower' needs Flower. In Covey's folder: pip install '.[flower]'"
-        )
+        raise missing_extra("fleet.kind 'flower' needs Flower", "flower")
     if not (address := admission.for_devices(experiment, overrides, "flower").fleet.address):
         raise CoveyError("fleet.address is needed: a SuperLink's name in Flower's config.toml.")
     with tempfile.TemporaryDirectory() as scratch:
