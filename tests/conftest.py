@@ -2,7 +2,9 @@ import pytest
 import torch
 
 from covey.data.simulator.home import write_captures
+from covey.startup import spare_imports
 
+spare_imports()
 torch.set_num_threads(1)  # the tests themselves run side by side
 
 

@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from covey.startup import sparing_imports
+
 if TYPE_CHECKING:
     from covey.api.bundles import Alarms as Alarms
     from covey.api.bundles import Bundle as Bundle
@@ -66,7 +68,8 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"covey.{module}"), name)
+            with sparing_imports():
+                return getattr(import_module(f"covey.{module}"), name)
     raise AttributeError(f"module 'covey' has no attribute {name!r}")
 
 

@@ -13,6 +13,7 @@ from covey.inference.live.alarms import Alarms, replay
 from covey.inference.live.events import Event
 from covey.inference.live.sources import Source, open_source
 from covey.inference.live.watcher import Rules, Watcher
+from covey.startup import sparing_imports
 
 if TYPE_CHECKING:
     from covey.models.building import ModelSource
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 __all__ = ["Alarms", "Bundle", "Event", "alarms", "export", "watch"]
 
 
+@sparing_imports()
 def export(
     run: FilePath | Result,
     out: FilePath,

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from covey.errors import CoveyError
 from covey.runs.folder import RunFolder
+from covey.startup import sparing_imports
 
 if TYPE_CHECKING:
     import numpy as np
@@ -113,6 +114,7 @@ class Bundle:
         return predictor_of(self.path)
 
 
+@sparing_imports()
 def predictor_of(
     run: FilePath | Result | Bundle,
     model: ModelSource | None = None,

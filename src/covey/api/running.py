@@ -22,6 +22,7 @@ from covey.experiment.loading import Source
 from covey.fleets import cluster, processes
 from covey.runs import resuming
 from covey.runs.folder import RunFolder
+from covey.startup import sparing_imports
 
 if TYPE_CHECKING:
     from covey.models.building import ModelSource, OnBatch
@@ -33,6 +34,7 @@ OnRound = Callable[[Progress], object]
 _STARTED_EARLY = 3  # workers, before it is known how many clients there are for them
 
 
+@sparing_imports()
 def run(
     experiment: Source | None = None,
     *,
@@ -105,6 +107,7 @@ def run(
     from covey.api.simulation import Simulation
     from covey.models.building import UserCode
 
+    import_module("covey.runs.report.page")  # now, while the workers are still starting
     code = UserCode(model, loss, metrics or {})
     Simulation(loaded, code, weights, strategy).run(folder, resume, on_round)
     return Result(folder.path, model)

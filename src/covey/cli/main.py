@@ -7,6 +7,7 @@ import typer
 
 from covey.cli.commands import devices, filtering, inference, runs, studies, studio
 from covey.errors import CoveyError
+from covey.startup import spare_imports
 
 app = typer.Typer(
     help="Federated learning for sensors and health, from raw recordings to a trained model.",
@@ -21,6 +22,7 @@ for commands in (runs, studies, inference, devices, filtering, studio):
 
 def main() -> None:
     """Run a command, and turn what a user can mend into one message."""
+    spare_imports()
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

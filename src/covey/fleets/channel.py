@@ -18,6 +18,7 @@ from typing import IO, Any
 import cloudpickle
 
 from covey.experiment.plugins import is_users
+from covey.startup import spare_imports
 
 Frames = list[Any]
 
@@ -93,6 +94,7 @@ def listen(pipe: IO[bytes], deliver: Callable[[Frames | None], object]) -> None:
 
 def to_parent() -> tuple[SimpleQueue[Frames], IO[bytes]]:
     """In a worker: what the parent sends, and the pipe back. The worker ends when that closes."""
+    spare_imports()
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # a user's `print` must not land among the replies
     inbox = SimpleQueue[Frames]()

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.ndimage import convolve1d
 
 from covey.data.recording import Recording
 from covey.errors import UnreadableError
@@ -123,6 +122,8 @@ def _smoothed(sensor: Recording, ticks: float, limit: float) -> np.ndarray:
     """Average a sensor that is much faster than the signal's rate, or its hum would fold down."""
     if (size := int(1 / ticks + 0.1)) < 2:
         return sensor.values
+    from scipy.ndimage import convolve1d
+
     # A plain mean of an even number of readings has no middle one, and would lag by half of one.
     weights = np.convolve(np.full(size, 1 / size), [1.0] if size % 2 else [0.5, 0.5])
     parts = stretches(sensor.times, limit)

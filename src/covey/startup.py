@@ -1,0 +1,43 @@
+"""Spare the garbage collector what imports make.
+
+torch and Matplotlib make a million objects that last as long as the process. The collector would
+look through them again and again as they load, and once more at exit: over a second in all.
+"""
+
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_modules = 0
+
+
+def spare_imports() -> None:
+    """For the rest of this process, which must be one of Covey's own programs."""
+    if _set_aside not in gc.callbacks:
+        gc.callbacks.append(_set_aside)
+
+
+@contextmanager
+def sparing_imports() -> Iterator[None]:
+    """For a while, in a user's program, whose own objects must still be finalised at exit."""
+    global _modules
+    if _set_aside in gc.callbacks:
+        yield
+        return
+    _modules = before = len(sys.modules)
+    spare_imports()
+    try:
+        yield
+    finally:
+        gc.callbacks[:] = [it for it in gc.callbacks if it is not _set_aside]
+        if _modules != before:
+            gc.unfreeze()
+
+
+def _set_aside(phase: str, _details: dict[str, int]) -> None:
+    """What is frozen is still freed by its reference count, so only cycles stay for good."""
+    global _modules
+    if phase == "stop" and len(sys.modules) > _modules:
+        _modules = len(sys.modules)
+        gc.freeze()
