@@ -7,8 +7,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import numba
 from numba.extending import register_jitable
+
+from covey.compiling import compiler
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -20,8 +21,7 @@ def kernel(function: Function) -> Function:
     gains a checksum of the files that this one draws on.
     """
     function.__qualname__ += f"_{_checksum(function.__module__):x}"
-    options = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(**options)(function))
+    return compiler(nogil=True, no_cfunc_wrapper=True)(function)
 
 
 def inlined(function: Function) -> Function:

@@ -160,17 +160,47 @@ def pointer_at(_: Any, address: Any, like: Any) -> Any:
 @intrinsic
 def load(_: Any, memory: Any, at: Any, count: Any = None) -> Any:
     """The vector that starts at an index. With a `count`, the lanes from there on are zero."""
-    signature = Vector(memory.dtype)(memory, types.intp, _count(count))
-    return emitted(signature, lambda code, data, at, n: code.load(data, at, n and code.first(n)))
+
+    def emit(code: Emitter, data: Any, at: Any, count: Any) -> Any:
+        if count is None or BYTES > 16:  # narrower registers have no masked loads
+            return code.load(data, at, count and code.first(count))
+        result = cgutils.alloca_once(code.builder, code.llvm)
+        _whole_or_part(code, count, lambda it: code.builder.store(code.load(data, at, it), result))
+        return code.builder.load(result)
+
+    return emitted(Vector(memory.dtype)(memory, types.intp, _count(count)), emit)
 
 
 @intrinsic
 def store(_: Any, memory: Any, at: Any, vector: Any, count: Any = None) -> Any:
     """Write a vector at an index, or only its first `count` lanes."""
-    signature = types.none(memory, types.intp, Vector(memory.dtype), _count(count))
-    return emitted(
-        signature, lambda code, data, at, it, n: code.store(data, at, it, n and code.first(n))
-    )
+
+    def emit(code: Emitter, data: Any, at: Any, value: Any, count: Any) -> None:
+        _whole_or_part(code, count, lambda mask: code.store(data, at, value, mask))
+
+    return emitted(types.none(memory, types.intp, Vector(memory.dtype), _count(count)), emit)
+
+
+def _whole_or_part(code: Emitter, count: Any, emit: Callable[[Any], None]) -> None:
+    """Do without a mask where that is possible. A masked store that misses the cache is slow."""
+    if count is None:
+        return emit(None)
+    with code.builder.if_else(code.builder.icmp_signed(">=", count, _I64(code.lanes))) as branches:
+        for branch, mask in zip(branches, (None, code.first), strict=True):
+            with branch:
+                emit(mask and mask(count))
+    return None
+
+
+@intrinsic
+def prefetch(_: Any, memory: Any, at: Any) -> Any:
+    """Start to bring an element into the second-level cache. It need not exist."""
+
+    def emit(code: Emitter, data: Any, at: Any) -> None:
+        address = code.builder.bitcast(code.builder.gep(data, [at]), cgutils.voidptr_t)
+        code.call("prefetch.p0", ir.VoidType(), address, _I32(0), _I32(2), _I32(1))
+
+    return emitted(types.none(memory, types.intp), emit)
 
 
 @intrinsic
