@@ -10,8 +10,11 @@ from typing import Any, TypeVar, cast
 from numba.extending import register_jitable
 
 from covey.compiling import compiler
+from covey.training.kernels.operators import define_operators
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+define_operators()
 
 
 def kernel(function: Function) -> Function:

@@ -5,7 +5,6 @@ it stands for every lane. Comparisons give masks, which have `&` and `|`. *Memor
 pointer, and is indexed flat, in elements, with no check of bounds. `pointer + n` moves a pointer.
 """
 
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +12,7 @@ from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, models, register_model
 
 _FEATURES = (config.CPU_FEATURES or get_host_cpu_features()).split(",")
 BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
@@ -224,9 +223,11 @@ def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
 @intrinsic
 def maximum(_: Any, a: Any, b: Any) -> Any:
     """`b` where it is greater, or else `a`. So a NaN in `a` is kept, but not one in `b`."""
-    return lanewise(
-        None, (a, b), lambda code, a, b: code.builder.select(_is(">")(code, b, a), b, a)
-    )
+
+    def emit(code: Emitter, a: Any, b: Any) -> Any:
+        return code.builder.select(code.builder.fcmp_ordered(">", b, a), b, a)
+
+    return lanewise(None, (a, b), emit)
 
 
 @intrinsic
@@ -239,56 +240,3 @@ def total(_: Any, vector: Any) -> Any:
         return code.builder.extract_element(value, _I32(0))
 
     return emitted(vector.dtype(vector), emit)
-
-
-def _is(sign: str) -> Callable[..., Any]:
-    compare = ir.IRBuilder.fcmp_unordered if sign == "!=" else ir.IRBuilder.fcmp_ordered
-    return lambda code, a, b: compare(code.builder, sign, a, b)
-
-
-def _define(function: Any, emit: Callable[..., Any], compares: bool = False) -> None:
-    def result(*kinds: Any) -> Any:
-        vectors = {kind for kind in kinds if not isinstance(kind, types.Number)}
-        if len(vectors) == 1 and isinstance(vector := vectors.pop(), Vector):
-            return Mask(vector.lanes) if compares else vector
-        return None
-
-    def lower(context: Any, builder: Any, given: Any, values: Any) -> Any:
-        signature, generate = lanewise(given.return_type, given.args, emit)
-        cast = [
-            context.cast(builder, *it)
-            for it in zip(values, given.args, signature.args, strict=True)
-        ]
-        return generate(context, builder, signature, cast)
-
-    if function in (operator.neg, abs):
-        type_callable(function)(lambda _: lambda a: result(a))
-        lower_builtin(function, Vector)(lower)
-        return
-    type_callable(function)(lambda _: lambda a, b: result(a, b))
-    for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
-        lower_builtin(function, *kinds)(lower)
-
-
-def _define_plain(name: str, left: Any, right: Any, emit: Callable[..., Any]) -> None:
-    for function in (getattr(operator, name), getattr(operator, "i" + name.rstrip("_"))):
-        type_callable(function)(
-            lambda _: lambda a, b: a if isinstance(a, left) and isinstance(b, right) else None
-        )
-        lower_builtin(function, left, right)(lambda _, builder, __, values: emit(builder, *values))
-
-
-def _instruction(name: str) -> Callable[..., Any]:
-    return lambda code, *values: getattr(code.builder, name)(*values)
-
-
-for _name, _llvm in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    _define(getattr(operator, _name), _instruction(_llvm))
-    _define(getattr(operator, "i" + _name), _instruction(_llvm))
-for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
-    _define(getattr(operator, _name), _is(_sign), compares=True)
-_define(operator.neg, _instruction("fneg"))
-_define(abs, lambda code, value: code.call("fabs.{}", code.llvm, value))
-_define_plain("and_", Mask, Mask, ir.IRBuilder.and_)
-_define_plain("or_", Mask, Mask, ir.IRBuilder.or_)
-_define_plain("add", types.CPointer, types.Integer, lambda builder, at, n: builder.gep(at, [n]))
