@@ -60,7 +60,7 @@ class Learner:
                 columns[TARGET] = flip_labels(columns[TARGET], len(classes) if classes else None)
         self._first_local = self._placed({name: setup.model[name] for name in self._in("local")})
         self._example = next(rows for own in self._rows.values() for rows in own.values())
-        choose_layout(self._objective, self._example)
+        choose_layout(self._objective, self._example, sum(map(len, self._training.values())))
         self._unsaved = {name: buffer.clone() for name, buffer in self._unsaved_buffers().items()}
         self._aware = experiment.compression.width if experiment.compression.aware else None
         self._shared: Tensors = {}
@@ -72,7 +72,7 @@ class Learner:
         """Take the server's model, whose shapes may have changed."""
         self._shared = self._placed(shared)
         if self._network.load(self._shared):
-            choose_layout(self._objective, self._example)
+            choose_layout(self._objective, self._example, sum(map(len, self._training.values())))
             self._trainers.clear()
 
     def cohorts(self, task: Train, names: Sequence[str]) -> list[list[str]]:

@@ -1,7 +1,7 @@
 """A live module, with the way that this problem's samples go in and come out."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,8 @@ class Network:
 
     def __init__(self, module: nn.Module, problem: Problem) -> None:
         self.module, self.problem = module, problem
+        self.runner: Callable[[Callable[[], Any], bool], Any] | None = None
+        """A faster way to run the module's call, given whether it is training."""
         floats = (tensor for tensor in module.parameters() if tensor.is_floating_point())
         example = next(floats, torch.empty(0))
         self.dtype, self.device = example.dtype, example.device
@@ -38,10 +40,13 @@ class Network:
     def __call__(self, inputs: Mapping[str, torch.Tensor]) -> Any:
         """Run the module on a batch."""
         named = {key: inputs[key] for key in self.problem.inputs}
-        if list(named) == ["x"]:
-            output = self.module(named["x"])
-        else:
-            output = self.module(**named) if self._by_keyword else self.module(named)
+
+        def call() -> Any:
+            if list(named) == ["x"]:
+                return self.module(named["x"])
+            return self.module(**named) if self._by_keyword else self.module(named)
+
+        output = self.runner(call, self.module.training) if self.runner else call()
         squeezed = isinstance(output, torch.Tensor) and output.shape[:1] != (1,)
         return output[None] if squeezed and next(iter(named.values())).shape[0] == 1 else output
 

@@ -1,4 +1,4 @@
-"""Choose how a convolutional network's tensors lie in memory."""
+"""Choose the kernels that stand in for a network's layers, and how its tensors lie in memory."""
 
 from functools import partial
 from typing import Any
@@ -7,33 +7,67 @@ import numpy as np
 import torch
 from torch import nn
 
+from covey.models.flops import flops_a_sample
 from covey.models.network import Network
 from covey.training.batches import Rows
+from covey.training.chains import Fusion
 from covey.training.objective import Objective
 
+_FEWEST_FLOPS = 1e9  # in a host's round
+_FLOPS_FOR_TWO_THREADS = 20e6  # a sample, from which torch's two keep up with the kernels' one
 _FEWEST_CHANNELS = 16  # a vector register's worth
 _FEWEST_POOLED = 20_000  # values, below which the call costs more than it saves
 
 
-def choose_layout(objective: Objective, example: Rows) -> None:
-    """Put channels last where there are enough, which spares a reordering around each layer."""
+def choose_layout(objective: Objective, example: Rows, samples: int) -> None:
+    """Take each faster way that the model runs in, for a host that trains on so many samples."""
     network = objective.network
+    network.runner = None
     for layer in network.module.modules() if network.device.type == "cpu" else ():
         if type(layer) in (nn.MaxPool1d, nn.MaxPool2d) and not layer.return_indices:
             layer.forward = partial(_pool_across_planes, layer)  # type: ignore[arg-type]
     widths = [m.out_channels for m in network.module.modules() if isinstance(m, nn.Conv2d)]
-    if not widths or max(widths) < _FEWEST_CHANNELS:
-        return
+    if widths and max(widths) >= _FEWEST_CHANNELS:
+        _lay_out(network, torch.channels_last)  # which spares a reordering around each layer
+        if not _runs(objective, example):
+            _lay_out(network, torch.contiguous_format)
+    for channels_last in (True, False) if _fusing_pays(objective, samples) else ():
+        network.runner = fusion = Fusion(channels_last)
+        # The first steps find where chains end, and the next put that to the test.
+        if _runs(objective, example) and fusion.ends and _runs(objective, example):
+            fusion.learning = False
+            return
+        network.runner = None
+
+
+def _fusing_pays(objective: Objective, samples: int) -> bool:
+    """Loading the kernels takes about a second, and they run on one thread."""
+    network, settings, threads = objective.network, objective.settings, torch.get_num_threads()
+    convolves = any(isinstance(it, nn.Conv1d | nn.Conv2d) for it in network.module.modules())
+    if not convolves or network.device.type != "cpu" or threads > 2:
+        return False
+    try:
+        flops = flops_a_sample(network, network.tensors())
+    except Exception:  # a fault of the user's own shows when the module runs as it is
+        return False
+    repays = flops * samples * settings.epochs >= _FEWEST_FLOPS
+    return repays and (threads == 1 or flops < _FLOPS_FOR_TWO_THREADS)
+
+
+def _runs(objective: Objective, example: Rows) -> bool:
+    """Whether a step works in each mode. It leaves no trace."""
+    network = objective.network
     saved = {name: tensor.detach().clone() for name, tensor in network.tensors().items()}
-    _lay_out(network, torch.channels_last)
     try:
         for training in (False, True):
             network.module.train(training)
             batch = example.take(torch.arange(2, device=network.device) % len(example))
             objective.gradients(batch, [p for p in network.module.parameters() if p.requires_grad])
     except Exception:  # such as from `view` on a feature map, in the model or in the loss
-        _lay_out(network, torch.contiguous_format)
-    network.load(saved)
+        return False
+    finally:
+        network.load(saved)
+    return True
 
 
 def _lay_out(network: Network, layout: torch.memory_format) -> None:
@@ -65,7 +99,8 @@ class _MaxPool(torch.autograd.Function):
 
 def _pool_across_planes(layer: nn.MaxPool1d | nn.MaxPool2d, x: torch.Tensor) -> Any:
     flat = isinstance(layer, nn.MaxPool1d)
-    if not (x.ndim == 4 - flat and x.is_contiguous() and x.numel() >= _FEWEST_POOLED):
+    plain = type(x) is torch.Tensor  # and not a chain that the pooling could join
+    if not (plain and x.ndim == 4 - flat and x.is_contiguous() and x.numel() >= _FEWEST_POOLED):
         return type(layer).forward(layer, x)  # type: ignore[arg-type]
     window = []
     for size, neutral in (("kernel_size", 1), ("stride", 1), ("padding", 0), ("dilation", 1)):

@@ -4,8 +4,7 @@ A matrix is memory, as `vectors` means it, and strides in elements. Each functio
 in a kernel, however often it is called there, which keeps compiling short.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
@@ -13,9 +12,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from covey.training.kernels.loops import INDEX, counter, least, loop
 from covey.training.kernels.vectors import REGISTERS, Emitter, emitted
 
-_INDEX = ir.IntType(64)
 _TILES = {4: 6, 3: 8, 2: 8, 1: 8} if REGISTERS == 32 else {2: 6, 1: 8}
 """For each width in vectors, the rows of the result that stay in registers."""
 PANEL = max(_TILES)
@@ -61,10 +60,10 @@ def _product(code: Emitter, *arguments: Any) -> None:
 
     def tile(row: Any, column: Any, height: int, width: int) -> None:
         mask = code.first(builder.sub(columns, column)) if width == 1 else None
-        across = [builder.add(column, _INDEX(v * code.lanes)) for v in range(width)]
-        down = [builder.add(row, _INDEX(r)) for r in range(height)]
+        across = [builder.add(column, INDEX(v * code.lanes)) for v in range(width)]
+        down = [builder.add(row, INDEX(r)) for r in range(height)]
         if height == 2:  # a last odd row is worked out twice
-            down[1] = _least(builder, down[1], builder.sub(rows, _INDEX(1)))
+            down[1] = least(builder, down[1], builder.sub(rows, INDEX(1)))
         lefts, outs = (
             [builder.gep(matrix, [builder.mul(r, stride)]) for r in down]
             for matrix, stride in ((a, a_row), (c, c_row))
@@ -78,7 +77,7 @@ def _product(code: Emitter, *arguments: Any) -> None:
         with builder.if_then(builder.fcmp_unordered("!=", keep, keep.type(0))):
             for cell, out, at in cells:
                 builder.store(builder.fmul(code.load(out, at, mask), code.splat(keep)), cell)
-        with _loop(builder, _counter(builder), depth, 1) as k:
+        with loop(builder, counter(builder), depth, 1) as k:
             right, inner = builder.gep(b, [builder.mul(k, b_row)]), builder.mul(k, a_column)
             vectors = [code.load(right, at, mask) for at in across]
             for left, own in zip(lefts, sums, strict=True):
@@ -88,12 +87,12 @@ def _product(code: Emitter, *arguments: Any) -> None:
         for cell, out, at in cells:
             code.store(out, at, builder.load(cell), mask)
 
-    columns_done = _counter(builder)
+    columns_done = counter(builder)
     for width, height in _TILES.items():
-        with _loop(builder, columns_done, columns, width * code.lanes, width > 1) as column:
-            rows_done = _counter(builder)
+        with loop(builder, columns_done, columns, width * code.lanes, width > 1) as column:
+            rows_done = counter(builder)
             for step in (height, 2):
-                with _loop(builder, rows_done, rows, step, step > 2) as row:
+                with loop(builder, rows_done, rows, step, step > 2) as row:
                     tile(row, column, step, width)
 
 
@@ -103,13 +102,13 @@ def _transpose(code: Emitter, *arguments: Any) -> None:
 
     def lines(start: Any, count: Any, stride: Any, offset: Any) -> list[Any]:
         """Where a square's lines begin. Beyond the matrix, the last line stands in."""
-        last = builder.sub(count, _INDEX(1))
-        each = (_least(builder, builder.add(start, _INDEX(n)), last) for n in range(lanes))
+        last = builder.sub(count, INDEX(1))
+        each = (least(builder, builder.add(start, INDEX(n)), last) for n in range(lanes))
         return [builder.add(builder.mul(line, stride), offset) for line in each]
 
     with (
-        _loop(builder, _counter(builder), rows, lanes) as row,
-        _loop(builder, _counter(builder), columns, lanes) as column,
+        loop(builder, counter(builder), rows, lanes) as row,
+        loop(builder, counter(builder), columns, lanes) as column,
     ):
         mask = code.first(builder.sub(columns, column))
         square = [code.load(source, at, mask) for at in lines(row, rows, source_row, column)]
@@ -137,30 +136,3 @@ def _shared(emit: Callable[..., None]) -> Callable[..., None]:
         caller.call(function, arguments)
 
     return call
-
-
-def _counter(builder: Any) -> Any:
-    return cgutils.alloca_once_value(builder, _INDEX(0))
-
-
-@contextmanager
-def _loop(builder: Any, counter: Any, stop: Any, step: int, whole: bool = False) -> Iterator[Any]:
-    """Count on towards `stop`. With `whole`, only while a whole step fits."""
-    test, body, end = (builder.append_basic_block() for _ in range(3))
-    builder.branch(test)
-    builder.position_at_end(test)
-    index = builder.load(counter)
-    reach = builder.add(index, _INDEX(step if whole else 1), flags=["nsw"])
-    builder.cbranch(builder.icmp_signed("<=", reach, stop), body, end)
-    builder.position_at_end(body)
-    yield index
-    builder.store(builder.add(index, _INDEX(step), flags=["nsw"]), counter)
-    # Unrolling gains nothing here, and doubles the time to compile.
-    hints = ir.values.MDValue(builder.module, [], name=str(len(builder.module.metadata)))
-    hints.operands = (hints, builder.module.add_metadata(["llvm.loop.unroll.disable"]))
-    builder.branch(test).set_metadata("llvm.loop", hints)
-    builder.position_at_end(end)
-
-
-def _least(builder: Any, a: Any, b: Any) -> Any:
-    return builder.select(builder.icmp_signed("<", a, b), a, b)
