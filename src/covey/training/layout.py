@@ -11,6 +11,7 @@ from covey.models.flops import flops_a_sample
 from covey.models.network import Network
 from covey.training.batches import Rows
 from covey.training.chains import Fusion
+from covey.training.kernels.recurrent_layers import fuse_recurrent
 from covey.training.objective import Objective
 
 _FEWEST_FLOPS = 1e9  # in a host's round
@@ -23,6 +24,8 @@ def choose_layout(objective: Objective, example: Rows, samples: int) -> None:
     """Take each faster way that the model runs in, for a host that trains on so many samples."""
     network = objective.network
     network.runner = None
+    if network.device.type == "cpu":
+        fuse_recurrent(network.module, samples * objective.settings.epochs)
     for layer in network.module.modules() if network.device.type == "cpu" else ():
         if type(layer) in (nn.MaxPool1d, nn.MaxPool2d) and not layer.return_indices:
             layer.forward = partial(_pool_across_planes, layer)  # type: ignore[arg-type]

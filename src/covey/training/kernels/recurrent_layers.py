@@ -21,24 +21,25 @@ _CELLS = {getattr(torch, f"{mode.lower()}_cell"): cell for cell, mode in enumera
 _OVERHEAD = 2_000
 LEAST_WORK = 30_000_000
 """In a pass over all the samples. Any less would not repay loading Numba."""
-_MOST_WEIGHTS = 1 << 21  # beyond the cache, torch's blocked products are as good
+# Beyond the cache, torch's blocked products are as good. It fuses only the LSTM itself.
+_MOST_WEIGHTS = {"LSTM": 1 << 19, "GRU": 1 << 21, "RNN_TANH": 1 << 21, "RNN_RELU": 1 << 21}
 _MOST_FOR_ONE_THREAD = 1 << 20  # in a step, beyond which torch gains from more threads
 
 
-def fuse_recurrent(module: nn.Module, samples: int) -> None:
+def fuse_recurrent(module: nn.Module, samples: float) -> None:
     """Fuse the module's layers, which are about to see so many samples a round."""
     for layer in module.modules():
         if isinstance(layer, nn.RNNBase | nn.RNNCellBase) and "forward" not in vars(layer):
             layer.forward = partial(_forward, layer, samples)  # type: ignore[method-assign]
 
 
-def _forward(layer: nn.Module, samples: int, /, *args: Any, **kwargs: Any) -> Any:
+def _forward(layer: nn.Module, samples: float, /, *args: Any, **kwargs: Any) -> Any:
     with _Fused(samples):
         return type(layer).forward(layer, *args, **kwargs)
 
 
 class _Fused(TorchFunctionMode):
-    def __init__(self, samples: int) -> None:
+    def __init__(self, samples: float) -> None:
         super().__init__()
         self._samples = samples
 
@@ -72,7 +73,7 @@ class _Fused(TorchFunctionMode):
         firsts = [[it[number] for it in states] for number in range(len(groups))]
         widths = [x.shape[-1]] * ways + [states[0].shape[-1] * ways] * (len(groups) - ways)
         fits = map(partial(_fits, cell, x), widths, firsts, groups)
-        if not (all(fits) and self._pays(x, len(x), groups)):
+        if not (all(fits) and self._pays(cell, x, len(x), groups)):
             return None
         lasts = []
         for layer in range(layers):
@@ -89,16 +90,18 @@ class _Fused(TorchFunctionMode):
         """What `torch.lstm_cell` and its kin return."""
         states = [state] if isinstance(state, Tensor) else list(state)
         x, weights = x[None], [it for it in given if it is not None]
-        if not (_fits(cell, x, x.shape[-1], states, weights) and self._pays(x, 16, [weights])):
+        if not (
+            _fits(cell, x, x.shape[-1], states, weights) and self._pays(cell, x, 16, [weights])
+        ):
             return None
         last = _run(cell, False, x, states, weights)[1:]
         return last[0] if isinstance(state, Tensor) else last
 
-    def _pays(self, x: Tensor, steps: int, groups: list[list[Tensor]]) -> bool:
+    def _pays(self, cell: int, x: Tensor, steps: int, groups: list[list[Tensor]]) -> bool:
         sizes = [w_ih.numel() + w_hh.numel() for w_ih, w_hh, *_ in groups]
         return (
             self._samples * steps * (sum(sizes) + _OVERHEAD) >= LEAST_WORK
-            and max(sizes) <= _MOST_WEIGHTS
+            and max(sizes) <= _MOST_WEIGHTS[MODES[cell]]
             and (torch.get_num_threads() == 1 or max(sizes) * x.shape[1] <= _MOST_FOR_ONE_THREAD)
             and not torch.is_autocast_enabled("cpu")
             and not torch._C._are_functorch_transforms_active()
