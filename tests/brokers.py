@@ -2,18 +2,17 @@
 
 import csv
 import getpass
-import os
 import re
-import shutil
 import socket
 import subprocess
 import time
 from pathlib import Path
 
+from programs import find
+
 from covey.filtering import Broker
 
-MOSQUITTO = shutil.which("mosquitto", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
-MANUAL = Path(__file__).parents[1] / "docs" / "filtering.md"
+MANUAL = Path(__file__).parents[1] / "docs" / "glucose.md"
 
 
 def until(holds, seconds=90):
@@ -37,7 +36,10 @@ def certify(folder, name="broker"):
     options = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2"
     names = f"-keyout {name}.key -out {name}.crt -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
     subprocess.run(
-        ["openssl", *options.split(), *names.split()], cwd=folder, check=True, capture_output=True
+        [find("openssl"), *options.split(), *names.split()],
+        cwd=folder,
+        check=True,
+        capture_output=True,
     )
     return folder / f"{name}.crt"
 
@@ -46,7 +48,7 @@ class Mosquitto:
     """Each user's password is their name and `-secret`."""
 
     def __init__(self, folder, users, rules=""):
-        self.folder, self.process = folder, None
+        self.folder, self.process, self._program = folder, None, find("mosquitto")
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             self.port = probe.getsockname()[1]
@@ -71,7 +73,7 @@ class Mosquitto:
         self.kill()
 
     def start(self):
-        command = [MOSQUITTO, "-c", self.folder / "settings"]
+        command = [self._program, "-c", self.folder / "settings"]
         self.process = subprocess.Popen(command, stderr=subprocess.DEVNULL)
         until(self._listens)
 

@@ -2,16 +2,15 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
+from programs import find
 
 PATIENCE = 90_000  # milliseconds; a busy machine is slow to import torch
 expect.set_options(timeout=PATIENCE)
@@ -31,8 +30,7 @@ def studio(*arguments, **environment):
 
 @contextmanager
 def chromium():
-    if not (path := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("needs Chromium on the PATH")
+    path = find("chromium", "chromium-browser")
     with sync_playwright() as playwright:
         # A request for another host is still seen, but goes nowhere.
         flags = ["--disable-gpu", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]

@@ -11,6 +11,7 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from network import Net, smooth, until
+from programs import find
 from pydantic import TypeAdapter
 from support import blobs, run, weights
 
@@ -128,7 +129,7 @@ def test_nothing_is_given_or_taken_without_a_secret_or_to_a_stranger():
 
 def test_the_users_own_certificate_is_pinned_or_trusted_through_its_authority():
     def openssl(words):
-        subprocess.run(["openssl", *words.split()], check=True, capture_output=True)
+        subprocess.run([find("openssl"), *words.split()], check=True, capture_output=True)
 
     new = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes"
     openssl(f"{new} -subj /CN=ca -keyout ca.key -out ca.pem")

@@ -12,7 +12,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from brokers import MOSQUITTO, Mosquitto, certify, until, written
+from brokers import Mosquitto, certify, until, written
 
 from covey import CoveyError
 from covey.filtering import Broker, Device, Fog, run_device, run_fog
@@ -21,8 +21,6 @@ from covey.filtering.journal import Journal
 
 @pytest.fixture
 def broker(tmp_path):
-    if not MOSQUITTO:
-        pytest.skip("Mosquitto is not installed")
     with Mosquitto(tmp_path, ["fog", "ann", "bob"]) as running:
         yield running
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from network import SMOOTH, Net
+from programs import need_network_namespace
 from support import blobs, weights, write_npz
 
 import covey
@@ -34,6 +35,7 @@ bits = 16
 
 def isolated(program):
     """Ray and Flower call outside unless they are kept from it."""
+    need_network_namespace()
     loopback = TESTS.parent / "benchmarks" / "loopback.sh"
     words = [loopback, sys.executable, TESTS / "clusters.py", program]
     ran = subprocess.run(words, capture_output=True, text=True, timeout=600)
