@@ -154,7 +154,7 @@ def test_splits_keep_recordings_with_several_labels_whole(labelled):
         (["r1,3,1,a"], {}, "line 2: end is '1'"),
         (["r1,,1,a"], {}, "line 2: start is ''"),
         (["r1,0,9,a", "r1,1,2,a", "r1,4,5,b"], {}, "line 4: start is '4', which is inside"),
-        (["r1,0,1,Fall", "r2,0,1,fall"], {}, "Fall"),
+        (["r1,0,1,Fall", "r2,0,1,fall."], {}, "spelled both"),
         (["r1,0,1,a"], {"pattern": "{label}/*"}, "has no effect beside data.labels"),
         (["r1,0,1,a"], {"labels": "none.csv"}, "there is no file"),
         (["r1,0,1,fall"], {"classes": {"fal": "x"}}, "no recording has the label 'fal'"),

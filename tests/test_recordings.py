@@ -163,10 +163,11 @@ def test_accents_match_however_they_were_saved(copy):
 
 
 @pytest.mark.parametrize("old", ["kitchen/fall", "kitchen/fall/p1_01.dat"])
-def test_two_spellings_of_one_name_are_refused(copy, old):
+def test_two_spellings_of_one_name_are_one(copy, old):
+    before = covey.inspect("csi-activity", data=copy)
     (copy / old).rename((copy / old).with_name((copy / old).name.capitalize()))
-    with pytest.raises(CoveyError, match="spelled both"):
-        covey.inspect("csi-activity", data=copy)
+    after = covey.inspect("csi-activity", data=copy)
+    assert (after.classes, after.findings.fields) == (before.classes, before.findings.fields)
 
 
 def test_a_copy_of_a_training_file_is_never_scored(copy):

@@ -130,7 +130,7 @@ def test_whole_numbers_are_classes_however_they_are_written():
         ({"outcome": range(240)}, {}, "columns.task is needed"),
         ({"outcome": ["1.5x", *np.arange(239) / 2]}, {}, "line 2: outcome is '1.5x'"),
         ({"site": ""}, {}, "every row needs one"),
-        ({"site": ["North", "north"] * 120}, {}, "spelled both"),
+        ({"site": ["N", "n"] * 120}, {}, "spelled both"),
         ({"site": ["north.", "north"] * 120}, {}, "spelled both"),
         ({"age": np.nan}, {}, "Every row has a blank"),
         ({}, {"ignore": "weight"}, "columns.ignore: there is no 'weight'"),

@@ -146,7 +146,7 @@ def test_a_file_to_predict_on_finds_its_other_sensor_without_labels_or_torch():
     [
         ("gyro_exp01_user01.txt", "1 2 3\n" * 599, "has 599 rows, so they cannot be aligned"),
         ("acc_exp01_user01.txt", "1 2\n" * 600, "2 columns, and not 3"),
-        ("acc_exp01_user01.txt", "1 2 3\n1 2 x\n", "not rows of 3 numbers"),
+        ("acc_exp01_user01.txt", "1 2 3\n1 2 x\n", "line 2: column 3 is 'x'"),
         ("labels.txt", "1 1 5 1 601", "rows 1 to 601, of 600"),
         ("labels.txt", "1 1 13 1 600", "the activity 13"),
         ("labels.txt", "1 1 5 1 300\n1 1 4 300 600", "two labels"),

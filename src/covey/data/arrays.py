@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from covey.data import splits
-from covey.data.patterns import is_stray
 from covey.data.samples import TEST, ClientData, Findings, Inputs, Samples, by_split
 from covey.errors import CoveyError, listing
 from covey.experiment.split_settings import Split
+from covey.folders import plain_path, walk
 from covey.randomness import derive
 from covey.statistics.holdings import natural
 
@@ -126,13 +126,13 @@ def read_npz_clients(path: Path, split: Split, findings: Findings) -> dict[str, 
     """One client for each `NAME.npz` in a folder, or for a single such file."""
     if not path.exists():
         raise CoveyError(f"data.path: {path} does not exist. Name a folder of .npz files.")
-    files = [path] if path.is_file() else [f for f in path.iterdir() if not is_stray(f.name)]
+    files = [path] if path.is_file() else [it.path for it in walk(path, deep=False)]
     clients = {}
     for file in sorted(files, key=lambda file: natural(file.stem)):
         if file.suffix.lower() != ".npz":
             findings.ignored[file.name] = "it is not a .npz file"
         elif data := _read_client(file, split, findings):
-            clients[file.stem] = data
+            clients[plain_path(file.stem)] = data
         else:
             findings.skipped[file.name] = "it has no samples"
     findings.files = len(clients) + len(findings.skipped)

@@ -1,8 +1,10 @@
 """A recording's bytes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-from covey.errors import UnreadableError
+from covey.errors import CoveyError, UnreadableError
 
 LARGEST_FILE = 2 << 30
 
@@ -19,3 +21,12 @@ def read_content(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise UnreadableError(f"it cannot be opened: {error.strerror}") from None
+
+
+@contextmanager
+def as_reason() -> Iterator[None]:
+    """Make a fault in a table the reason why one recording cannot be used."""
+    try:
+        yield
+    except CoveyError as error:
+        raise UnreadableError(str(error).removesuffix(".")) from None

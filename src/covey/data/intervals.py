@@ -2,17 +2,20 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
-from covey.data.patterns import Source
-from covey.data.tables.files import Table, read_tables
+from covey.data.patterns import Source, meanings
+from covey.data.spellings import Spellings
+from covey.data.tables.files import read_table
 from covey.data.tables.numbers import numbers
 from covey.data.tables.sources import field_values
+from covey.data.tables.table import Table
 from covey.errors import CoveyError, listing, suggestion
 from covey.experiment.data_settings import Data
 from covey.statistics.holdings import refuse_near_twins
+from covey.text import folded
 
 COLUMNS = ("file", "start", "end", "label")
 _ROUNDING = 1e-6  # seconds
@@ -40,11 +43,9 @@ def read_intervals(path: Path, data: Data, sources: list[Source]) -> dict[str, I
         raise CoveyError(f"data.labels: there is no file {path}. Give its path from data.path.")
     if data.format in ("amplitudes", "sensors"):  # these two then describe the recordings
         data = data.model_copy(update={"sheet": None, "header": True})
-    table, *others = read_tables(path, path.name, data, COLUMNS)
-    if others:
-        raise CoveyError(f"data.sheet must name one sheet of {path.name}.")
+    table = read_table(path, path.name, data, COLUMNS)
     texts = field_values(table, ["file", "label"], {})
-    labels = texts["label"].astype(str)
+    labels = Spellings()(texts["label"]).astype(str)
     refuse_near_twins(set(labels.tolist()), f"label in {path.name}")
     starts, ends = numbers(table, ["start", "end"]).T
     if (wrong := ~(starts >= 0)).any():
@@ -64,16 +65,12 @@ def read_intervals(path: Path, data: Data, sources: list[Source]) -> dict[str, I
 
 
 def _names(table: Table, written: np.ndarray, sources: list[Source]) -> dict[str, str]:
-    """The recording that each cell means. It may leave out the folders and the file's ending."""
-    exact, meanings = {source.name for source in sources}, defaultdict(list)
-    for source in sources:
-        path = PurePosixPath(" ".join(source.name.casefold().split()))
-        for spelling in {str(path), str(path.with_suffix("")), path.name, path.stem}:
-            meanings[spelling].append(source.name)
+    """The recording that each cell means."""
+    exact, spellings = {source.name for source in sources}, meanings(sources)
     names = {}
     for text in dict.fromkeys(written.tolist()):
         name = text.replace("\\", "/").removeprefix("./")
-        found = [name] if name in exact else meanings[name.casefold()]
+        found = [name] if name in exact else [it.name for it in spellings.get(folded(name), ())]
         if len(found) != 1:
             why = f"which could be {listing(found, 3)}. Write its path from data.path."
             if not found:

@@ -4,8 +4,10 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
+from covey.data.spellings import is_among
 from covey.errors import CoveyError, suggestion
 from covey.statistics.holdings import natural
+from covey.text import folded
 
 ANY_OTHER = "*"
 
@@ -13,7 +15,7 @@ ANY_OTHER = "*"
 def check_classes(classes: Mapping[str, str], labels: Collection[str]) -> None:
     """Refuse an old label that the data lacks, which a catch-all would otherwise hide."""
     for old in classes:
-        if old != ANY_OTHER and old not in labels:
+        if old != ANY_OTHER and not is_among(old, labels):
             advice = suggestion(old, sorted(labels, key=natural))
             raise CoveyError(f"data.classes: no recording has the label {old!r}. {advice}")
 
@@ -25,5 +27,9 @@ def as_classes(labels: np.ndarray, classes: Mapping[str, str]) -> np.ndarray:
     ['fall', 'other']
     """
     distinct, codes = np.unique(labels, return_inverse=True)
-    renamed = [classes.get(old, classes.get(ANY_OTHER, old)) for old in distinct.tolist()]
+    alike = {folded(old): new for old, new in classes.items()}
+    renamed = [
+        classes.get(old) or alike.get(folded(old)) or classes.get(ANY_OTHER, old)
+        for old in distinct.tolist()
+    ]
     return np.array(renamed)[codes]

@@ -1,20 +1,21 @@
 """Find recordings, and read their fields from their paths."""
 
-import os
 import re
-import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path, PurePosixPath
 
 from covey.data.samples import Findings
+from covey.data.spellings import Spellings, is_among
 from covey.data.splits import SiteData
 from covey.errors import CoveyError, listing, suggestion
 from covey.experiment.data_settings import Data
+from covey.folders import plain_path, walk
 from covey.statistics.holdings import natural, refuse_near_twins
+from covey.text import folded
 
 _TOKEN = re.compile(r"(\{[^{}]*\}|\*\*/|\*)")
-_SYSTEM_FILES = {"__macosx", "thumbs.db", "desktop.ini"}
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def find(folder: Path, pattern: Pattern, findings: Findings) -> list[Source]:
     """The files that match, in a fixed order. All others are noted in `findings`."""
     if not folder.is_dir():
         raise CoveyError(f"data.path: {folder} is not a folder. Name the folder of recordings.")
-    return matching(_walk(folder, set()), folder, pattern, findings)
+    return matching((file.path for file in walk(folder)), folder, pattern, findings)
 
 
 def matching(
@@ -113,7 +114,7 @@ def choose(
 ) -> list[Source]:
     """The files whose fields have the values that `data.only` lists."""
     check_only(only, {key: {source.fields[key] for source in sources} for key in only}, data)
-    chosen = [it for it in sources if all(it.fields[key] in only[key] for key in only)]
+    chosen = [it for it in sources if all(is_among(it.fields[key], only[key]) for key in only)]
     if sources and not chosen:
         raise CoveyError("data.only: no file has all of these values together.")
     findings.files = len(chosen) + len(findings.skipped)
@@ -124,32 +125,39 @@ def check_only(only: Mapping[str, list[str]], seen: Mapping[str, set[str]], data
     """Refuse a value of `data.only` that the data lacks, unless that is only one site's."""
     for key, wanted in () if isinstance(data, SiteData) else only.items():
         for value in wanted:
-            if value not in seen[key]:
+            if not is_among(value, seen[key]):
                 advice = suggestion(value, sorted(seen[key], key=natural)) if seen[key] else ""
                 raise CoveyError(f"data.only: no data has {key} = {value!r}. {advice}".strip())
 
 
+def respelled(sources: list[Source], fields: Iterable[str]) -> list[Source]:
+    """With one spelling of `Kitchen` and `kitchen` in these fields."""
+    for key in fields:
+        if new := Spellings().changes(source.fields[key] for source in sources):
+            sources = [
+                replace(it, fields=it.fields | {key: new[old]})
+                if (old := it.fields[key]) in new
+                else it
+                for it in sources
+            ]
+    return sources
+
+
 def check_spelling(sources: list[Source], fields: list[str]) -> None:
-    """Refuse `P1` beside `p1`, which would put one person on both sides of a split."""
+    """Refuse `p1.` beside `p1`, which would put one person on both sides of a split."""
     for key in fields:
         refuse_near_twins((source.fields[key] for source in sources), f"{key} in the paths")
 
 
-def is_stray(name: str) -> bool:
-    """Whether an operating system or an editor left this file or folder behind."""
-    return name.startswith(".") or name.lower() in _SYSTEM_FILES
+def meanings(sources: Iterable[Source]) -> dict[str, list[Source]]:
+    """The files that a table's cell may mean, by its `folded` text.
 
-
-def _walk(folder: Path, above: set[Path]) -> Iterator[Path]:
-    if (real := folder.resolve()) in above:  # a link back up the tree
-        return
-    for path in sorted(path for path in folder.iterdir() if not is_stray(path.name)):
-        if path.is_dir():
-            yield from _walk(path, above | {real})
-        else:
-            yield path
-
-
-def plain_path(text: str) -> str:
-    """One spelling for each accent, whichever system wrote the name."""
-    return unicodedata.normalize("NFC", os.fsencode(text).decode(errors="backslashreplace"))
+    It may leave out the folders and the file's ending.
+    """
+    found = defaultdict(list)
+    for source in sources:
+        path = PurePosixPath(folded(source.name))
+        tails = {"/".join(path.parts[start:]) for start in range(len(path.parts))}
+        for spelling in tails | {tail.removesuffix(path.suffix) for tail in tails}:
+            found[spelling].append(source)
+    return dict(found)

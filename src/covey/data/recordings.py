@@ -1,5 +1,6 @@
 """Clients from a folder of raw recordings."""
 
+import os
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -10,15 +11,17 @@ import numpy as np
 
 from covey.data import sides, splits, wearables
 from covey.data.labels import as_classes, check_classes
-from covey.data.patterns import Pattern, Source, check_only, check_spelling, choose, find
+from covey.data.patterns import Pattern, Source, check_only, check_spelling, choose, find, respelled
 from covey.data.preparing import Preparer, Windows
 from covey.data.samples import TRAIN, ClientData, Findings, Samples
 from covey.data.sides import Entry
+from covey.data.spellings import Spellings, changed
 from covey.data.wearables.triads import with_triads
 from covey.errors import CoveyError, UnreadableError, listing, suggestion
 from covey.experiment.data_settings import Data
 from covey.experiment.schema import Experiment
 from covey.experiment.signal_settings import Signal
+from covey.folders import locate, plain_path
 from covey.statistics.holdings import SPLITS
 
 if TYPE_CHECKING:
@@ -90,9 +93,11 @@ def read_clients(
         sources = wearables.layout(data).sources(folder, data, findings)
     else:
         sources = find(folder, Pattern(data.pattern or ""), findings)
+    in_paths = [key for key in _fields(data) if key not in (data.fields or ())]
+    sources = respelled(sources, in_paths)
     intervals, only, by_name = None, dict(data.only or {}), "label" in _fields(data)
     if data.labels:
-        sources, intervals = _with_intervals(data, folder / data.labels, sources, findings)
+        sources, intervals = _with_intervals(data, locate(folder, data.labels), sources, findings)
         labels = {label for own in intervals.values() for label in own.labels.tolist()}
     elif by_name:
         labels = {source.fields["label"] for source in sources}
@@ -108,6 +113,10 @@ def read_clients(
     check_spelling(sources, [*client_fields, *(split.holdout or ())])
 
     entries = _prepare(experiment, sources, intervals, findings, threads)
+    if data.label and (
+        new := Spellings().changes(it for one in entries for it in one.labels.tolist())
+    ):
+        entries = [replace(entry, labels=changed(entry.labels, new)) for entry in entries]
     if not (by_name or some_classes):
         found = {label for entry in entries for label in np.unique(entry.labels).tolist()}
         check_only({"label": wanted or []}, {"label": found}, data)
@@ -134,7 +143,7 @@ def _with_intervals(
     from covey.data.intervals import read_intervals
 
     sources = [source for source in sources if source.path != table]
-    findings.ignored.pop(Path(data.labels or "").as_posix(), None)
+    findings.ignored.pop(plain_path(Path(os.path.relpath(table, data.path)).as_posix()), None)
     return sources, read_intervals(table, data, sources)
 
 

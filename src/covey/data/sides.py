@@ -8,6 +8,7 @@ from covey.data import splits
 from covey.data.patterns import Pattern, Source
 from covey.data.preparing import Windows
 from covey.data.samples import TEST, TRAIN, VALIDATION, Findings
+from covey.data.spellings import among
 from covey.data.wearables import sensors
 from covey.experiment.data_settings import Data
 from covey.experiment.schema import Experiment
@@ -37,7 +38,7 @@ class Entry:
         """Only the windows with these labels, if any are named."""
         if wanted is None:
             return self
-        kept = np.isin(self.labels, wanted)
+        kept = among(self.labels, wanted)
         windows = replace(self.windows, x=self.windows.x[kept], spans=self.windows.spans[kept])
         return Entry(self.source, windows, self.labels[kept], self.side[kept])
 

@@ -7,6 +7,7 @@ import numpy as np
 from xxhash import xxh3_64_hexdigest
 
 from covey.data.samples import TEST, TRAIN, VALIDATION, Samples
+from covey.data.spellings import is_among
 from covey.errors import CoveyError, listing, suggestion
 from covey.experiment.data_settings import Data
 from covey.experiment.split_settings import Split
@@ -106,7 +107,7 @@ def by_time(spans: np.ndarray, test: float, validation: float) -> np.ndarray:
 def held_out(fields: Sequence[Mapping[str, str]], split: Split) -> np.ndarray:
     """Test on the units that have every held-out field; train on those that have none."""
     matches = np.array(
-        [[unit[key] in values for key, values in (split.holdout or {}).items()] for unit in fields]
+        [[is_among(unit[key], it) for key, it in (split.holdout or {}).items()] for unit in fields]
     )
     return np.where(matches.all(axis=1), TEST, np.where(matches.any(axis=1), LEFT_OUT, TRAIN))
 
@@ -126,7 +127,7 @@ def check_holdout(fields: Sequence[Mapping[str, str]], split: Split) -> None:
             )
         known = sorted({unit[key] for unit in fields}, key=natural)
         for value in values:
-            if value not in known and not isinstance(split, SiteSplit):
+            if not is_among(value, known) and not isinstance(split, SiteSplit):
                 raise CoveyError(
                     f"split.holdout: no data has {key} = {value!r}. {_advice(value, known)}"
                 )

@@ -2,18 +2,24 @@
 
 import codecs
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any, cast
 
-import numpy as np
-
-from covey.data.tables.numbers import number
+from covey.data.tables.headings import is_word
 from covey.errors import CoveyError
+from covey.experiment.data_settings import Data
 from covey.experiment.table_settings import plain_name
 from covey.filtering.settings import MOST_CHANNELS
 
 _SPAN = r"([1-9][0-9]{0,5})(?:-([1-9][0-9]{0,5}))?"
 _SPANS = re.compile(rf"{_SPAN}(?:, ?{_SPAN})*")
+_ADVICE = {
+    r"Change the setting that names it, or map .*": "Check --value and --device. Without a header, "
+    "give the columns' numbers, from 1.",
+    r"data\.(decimal|encoding|sheet)\b": r"--\1",
+}
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Layout:
     def __post_init__(self) -> None:
         if not self.values:
             raise CoveyError("Name the column of readings with --value.")
-        if self.decimal not in (None, "point", "comma"):
+        if (self.decimal or "point").lower() not in ("point", "comma"):
             raise CoveyError(f"--decimal is {self.decimal!r}, but must be 'point' or 'comma'.")
         try:
             codecs.encode("", self.encoding or "utf-8").decode(self.encoding or "utf-8")
@@ -51,11 +57,20 @@ class Layout:
         """The names that the header must have."""
         return [*self.values, *filter(None, [self.device])] if header else []
 
+    def settings(self, header: bool) -> Data:
+        """As the readers of tables take them."""
+        return Data.model_construct(
+            header=header,
+            decimal=cast(Any, self.decimal and self.decimal.lower()),
+            encoding=self.encoding,
+            sheet=[self.sheet] if self.sheet else None,
+        )
+
     def header_in(self, first: Sequence[str], name: str) -> bool:
         """Whether numbered columns have a header, by the first row: no, or it is not clear."""
         cells = [cell.strip() for cell in first]
         chosen = [cells[int(it) - 1] for it in self.channels(False) if int(it) <= len(cells)]
-        words = any(np.isinf(number(it)) and np.isinf(number(it, "comma")) for it in chosen)
+        words = any(map(is_word, chosen))
         named = [it for it in cells if it.isdecimal()]
         counts = [[str(it + start) for it in range(len(named))] for start in (0, 1)]
         if words or (named in counts and set(self.values) <= set(named)):
@@ -69,6 +84,18 @@ class Layout:
 def positional(layout: Layout) -> bool:
     """Whether every column is given as a number or a range."""
     return all(_SPANS.fullmatch(it) for it in layout.needed(True))
+
+
+@contextmanager
+def as_options() -> Iterator[None]:
+    """The readers' messages name an experiment's settings; here those are options."""
+    try:
+        yield
+    except CoveyError as error:
+        message = str(error)
+        for old, new in _ADVICE.items():
+            message = re.sub(old, new, message)
+        raise CoveyError(message) from None
 
 
 def _numbers(spans: str) -> list[str]:

@@ -1,18 +1,25 @@
 """Readings from lines of text as they arrive, such as a sensor's output on a pipe."""
 
-import csv
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain
 from typing import TextIO
 
+from covey.data.tables import headings
+from covey.data.tables.headings import Heading, cells
 from covey.data.tables.numbers import number
-from covey.errors import CoveyError, listing
+from covey.errors import CoveyError
 from covey.experiment.table_settings import plain_name
 from covey.filtering.broker import log
-from covey.filtering.columns import Layout, positional
+from covey.filtering.columns import Layout, as_options, positional
+from covey.text import folded
 
+_NAME = "The standard input"
 _LONGEST = 65_536  # characters in a line
+_PATIENCE = 5  # lines without a header, after which a slow sensor's owner is told
+_WARNING = (
+    "%d lines so far were not all numbers, such as %.80r. If they are, set --decimal or --encoding."
+)
 
 
 def read(
@@ -25,62 +32,81 @@ def read(
     """
     if layout.sheet:
         raise CoveyError("--sheet has no effect on the standard input.")
-    lines = _lines(source)
-    first = next(lines, None)
-    if first is None:
-        raise CoveyError("The standard input is empty.")
-    marks = "\t;| " if layout.decimal == "comma" else "\t;|, "
-    delimiter: str | None = next((it for it in marks if it in first), None)
-    if bare or [plain_name(first)] == [plain_name(it) for it in layout.needed(True)]:
-        delimiter = None  # one column, which may have a comma or a space in it
-    cells, header = _cells(first, delimiter), layout.header
-    if header is None:
-        header = not positional(layout) or layout.header_in(cells, "the standard input")
+    lines, header = (
+        _lines(source),
+        not positional(layout) if layout.header is None else layout.header,
+    )
     channels = layout.channels(header)
-    keys = [plain_name(it) if header else str(at + 1) for at, it in enumerate(cells)]
-    places = []
-    for column in [*channels, *filter(None, [layout.device])]:
-        if keys.count(plain_name(column)) != 1:
-            raise CoveyError(f"The first line must have one column {column!r}: {listing(keys)}.")
-        places.append(keys.index(plain_name(column)))
-
-    width = max(at + 1 for at, it in enumerate(cells) if it or at in places)
+    with as_options():
+        heading, begun = _heading(lines, layout, header, bare)
+        places = [heading.place(it, _NAME) for it in [*channels, *filter(None, [layout.device])]]
+    if layout.header is None and not header:
+        layout.header_in(cells(begun[0], heading.delimiter), "the standard input")
+    keys = [plain_name(it) for it in heading.names]
+    width = max(at + 1 for at, it in enumerate(keys) if it)
+    mark = _Mark(layout.settings(header).decimal, heading.delimiter, bare)
 
     def readings() -> Iterator[list[float]]:
         faults = 0
-        for line in lines if header else chain([first], lines):
-            row = _cells(line, delimiter)
-            fits = len(row) >= width and not "".join(row[len(keys) :]).strip()
-            if fits and layout.device and row[places[-1]].strip() != name:
+        for line in chain(begun, lines):
+            row = cells(line, heading.delimiter)
+            if not "".join(row).strip() or (header and list(map(plain_name, row)) == keys):
                 continue
-            values = _values(row, places[: len(channels)], layout) if fits else [math.inf]
+            fits = len(row) >= width and not "".join(row[len(keys) :]).strip()
+            if fits and layout.device and folded(owner := row[places[-1]]) != folded(name):
+                if "\ufffd" not in owner:  # with bytes that are no text, it may be this device
+                    continue
+                fits = False
+            values = [mark.read(row[at]) for at in places[: len(channels)]] if fits else [math.inf]
             if math.inf in values:
                 faults += 1
                 if faults.bit_count() == 1:  # ever more seldom
-                    log.warning(
-                        "%d lines so far were not all numbers, such as %.80r.", faults, line
-                    )
+                    log.warning(_WARNING, faults, line)
             if fits or not layout.device:
                 yield values if fits else [math.nan] * len(channels)
 
     return channels, readings()
 
 
-def _values(row: Sequence[str], places: Sequence[int], layout: Layout) -> list[float]:
-    # Without --decimal, 1,234 could be either: take it for no number.
-    cells = [row[at] if layout.decimal or "," not in row[at] else "?!" for at in places]
-    return [number(cell, layout.decimal or "point") for cell in cells]
+class _Mark:
+    """The decimal mark: the one that is stated, or else that of the first cell to show one."""
+
+    def __init__(self, stated: str | None, delimiter: str, bare: bool) -> None:
+        self._kind, self._doubt = stated, delimiter == ";"
+        self._commas = bool(stated) or not bare  # a bare 20,5 may be two numbers
+
+    def read(self, cell: str) -> float:
+        """A cell's value: infinity if it is no number, or could be two."""
+        if "," in cell and not self._commas:
+            return math.inf
+        if self._kind:
+            return number(cell, self._kind)
+        point, comma = number(cell), number(cell, "comma")
+        if math.isinf(point) != math.isinf(comma):
+            self._kind = "comma" if math.isinf(point) else "point"
+            return min(point, comma)
+        return math.inf if abs(point - comma) > 0 and ("," in cell or self._doubt) else point
+
+
+def _heading(
+    lines: Iterator[str], layout: Layout, header: bool, bare: bool
+) -> tuple[Heading, list[str]]:
+    """The heading, and the rows that were read to find it."""
+    top, arguments = list[str](), (_NAME, layout.settings(header), layout.needed(header))
+    for line in lines:
+        top.append(line)
+        if found := Heading(["1"], 0, "\t") if bare else headings.of_stream(top, *arguments):
+            break
+        if len(top) == _PATIENCE:
+            log.warning("No row of the columns in --value has come yet. Line 1 is %.80r.", top[0])
+    else:
+        found = headings.of_lines(top, *arguments)
+    return found, top[found.above :]
 
 
 def _lines(source: TextIO) -> Iterator[str]:
     while line := source.readline(_LONGEST):
         if len(line) == _LONGEST:
-            raise CoveyError(f"The standard input has a line of over {_LONGEST:,} characters.")
+            raise CoveyError(f"{_NAME} has a line of over {_LONGEST:,} characters.")
         if line := line.lstrip("\ufeff").strip(" \r\n"):
             yield line
-
-
-def _cells(line: str, delimiter: str | None) -> Sequence[str]:
-    if delimiter is None:
-        return [line.strip('"')]
-    return next(csv.reader([line.replace("\r", " ")], delimiter=delimiter, skipinitialspace=True))

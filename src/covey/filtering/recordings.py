@@ -3,31 +3,24 @@
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from covey.data import patterns
-from covey.data.samples import Findings
-from covey.data.tables.files import PARQUET, TEXT, WORKBOOKS, Table, read_tables
+from covey.data.spellings import Spellings, is_among
+from covey.data.tables.files import PARQUET, TEXT, WORKBOOKS, read_tables
 from covey.data.tables.numbers import numbers
 from covey.data.tables.sources import field_values
+from covey.data.tables.table import Table
 from covey.errors import CoveyError, suggestion
-from covey.experiment.data_settings import Data
-from covey.filtering.columns import Layout, positional
+from covey.filtering.columns import Layout, as_options, positional
+from covey.folders import walk
 from covey.statistics.holdings import natural
 
 _SUFFIXES = {*TEXT, *PARQUET, *WORKBOOKS, ".log"}
-_PROSE = re.compile(r"(readme|licen[cs]e|~\$).*", re.IGNORECASE)
-_ADVICE = {
-    r"Change the setting that names it, or map .*": "Check --value and --device. Without a header, "
-    "give the columns' numbers, from 1.",
-    r"data\.(decimal|encoding|sheet)\b": r"--\1",
-}
+_PROSE = re.compile(r"(readme|licen[cs]e).*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -44,16 +37,17 @@ class Recordings:
 
     def of(self, device: str | None) -> tuple[tuple[str, ...], Iterator[list[float]]]:
         """The channels' names, and one device's readings; or with None, every row's."""
-        if device is not None and device not in self.streams:
+        names = [it for it in self.streams if device is None or is_among(it, [device])]
+        if not names:
             raise CoveyError(f"No row is {device!r}'s. {suggestion(device, self.streams)}")
-        chosen = list(self.streams.values()) if device is None else [self.streams[device]]
+        chosen = [self.streams[it] for it in ([device] if device in names else names)]
         return self.channels, (row.tolist() for stream in chosen for row in stream)
 
 
 def read(path: Path, layout: Layout) -> Recordings:
     """Rows are taken in the order of the files. Without a device column, a file is a device."""
     files = _files(path)
-    with _advice():
+    with as_options():
         header = _has_header(*files[0], layout) if layout.header is None else layout.header
         channels, needed = layout.channels(header), layout.needed(header)
         tables = [it for file in files for it in _tables(*file, layout, header, needed)]
@@ -73,7 +67,7 @@ def _files(path: Path) -> list[tuple[Path, str]]:
         return [(path, path.name)]
     found = [
         (it.path, it.name)
-        for it in patterns.find(path, patterns.Pattern("**/*"), Findings())
+        for it in walk(path)
         if it.path.suffix.lower() in _SUFFIXES and not _PROSE.fullmatch(it.path.name)
     ]
     if not found:
@@ -86,13 +80,7 @@ def _tables(
 ) -> list[Table]:
     if layout.sheet and path.suffix.lower() not in WORKBOOKS:
         raise CoveyError(f"--sheet has no effect on {name}, which is no workbook.")
-    settings = Data.model_construct(
-        header=header,
-        decimal=cast(Any, layout.decimal),
-        encoding=layout.encoding,
-        sheet=[layout.sheet] if layout.sheet else None,
-    )
-    return read_tables(path, name, settings, needed)
+    return read_tables(path, name, layout.settings(header), needed)
 
 
 def _has_header(path: Path, name: str, layout: Layout) -> bool:
@@ -104,22 +92,11 @@ def _has_header(path: Path, name: str, layout: Layout) -> bool:
 
 def _owners(tables: Sequence[Table], column: str | None) -> list[np.ndarray]:
     if column is not None:
-        return [field_values(table, [column], {})[column] for table in tables]
+        spellings = Spellings()
+        return [spellings(field_values(table, [column], {})[column]) for table in tables]
     names = [Path(table.name).with_suffix("").as_posix() for table in tables]
     if len(set(names)) < len(names):  # such as night.1.log beside night.1.csv
         names = [table.name for table in tables]
     return [
         np.array([name], object).repeat(len(it)) for name, it in zip(names, tables, strict=True)
     ]
-
-
-@contextmanager
-def _advice() -> Iterator[None]:
-    """The readers' messages name an experiment's settings; here those are options."""
-    try:
-        yield
-    except CoveyError as error:
-        message = str(error)
-        for old, new in _ADVICE.items():
-            message = re.sub(old, new, message)
-        raise CoveyError(message) from None

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from covey.data.tables.files import Table
-from covey.data.tables.numbers import number
+from covey.data.tables.headings import is_word
+from covey.data.tables.table import Table
 from covey.experiment.table_settings import plain_name
 from covey.filtering.recordings import Recordings
 from covey.runs.report.tables import inert
@@ -67,7 +67,7 @@ def _passed_on(table: Table, at: int) -> Any:
 
 def _cell(text: str) -> str:
     """As CSV that no spreadsheet runs. Python's writer would leave a carriage return unquoted."""
-    if inert(text) != text and np.isinf(number(text)) and np.isinf(number(text, "comma")):
+    if inert(text) != text and is_word(text):
         text = str(inert(text))
     text = text.encode(errors="replace").decode()  # a file's name may be any bytes
     return '"{}"'.format(text.replace('"', '""')) if set(text) & set('",\r\n') else text

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from covey.data.patterns import Pattern
+from covey.data.spellings import Spellings, among
 from covey.data.tables import sources
 from covey.data.tables.features import LEAST_DAYS, records
 from covey.data.tables.files import read_tables
@@ -18,6 +19,7 @@ from covey.data.tables.table import Table
 from covey.data.tables.times import spelled
 from covey.errors import CoveyError, UnreadableError, listing
 from covey.experiment.schema import Experiment
+from covey.folders import plain_path
 from covey.inference.prediction import Prediction
 from covey.statistics.forecasts import as_load
 
@@ -32,10 +34,10 @@ def forecasts(
 
     Files that each end in future rows stand alone. Otherwise they are parts of one history.
     """
-    frames = []
+    frames, spellings = [], Spellings()
     for name in names:
         try:
-            frames.append(_rows(name, experiment))
+            frames.append(_rows(name, experiment, spellings))
         except CoveyError as error:
             yield UnreadableError(str(error))
     if frames and not all(map(_is_whole, frames)):
@@ -56,15 +58,15 @@ def forecasts(
                 yield UnreadableError(str(error))
 
 
-def _rows(name: str, experiment: Experiment) -> Any:
+def _rows(name: str, experiment: Experiment, spellings: Spellings) -> Any:
     data, series, forecast = experiment.data, experiment.series, experiment.forecast
     assert series and forecast
     path = Path(name)
     keys = [key for key in [*(series.meter or ()), *(data.client or ())] if key != "block"]
-    given = {"file": path.stem} if "file" in keys else {}
+    given = {"file": plain_path(path.stem)} if "file" in keys else {}
     # The file may lie anywhere, so only the end of its path can match the pattern.
     for depth in range(1, len(path.absolute().parts)):
-        tail = "/".join(path.absolute().parts[-depth:])
+        tail = plain_path("/".join(path.absolute().parts[-depth:]))
         if readings := Pattern(data.pattern or "*").readings(tail):
             given |= readings[0]
             break
@@ -72,14 +74,14 @@ def _rows(name: str, experiment: Experiment) -> Any:
     for table in _tables(path, name, experiment):
         for key, values in (data.only or {}).items():
             if key not in keys and table.has(key):  # such as the channel; any meter is welcome
-                table = table.select(np.isin(table.text(key), values))
+                table = table.select(among(table.text(key), values))
         if not len(table):
             raise CoveyError(f"{table.name} has no row that data.only chooses.")
         own = given | ({"sheet": table.sheet} if table.sheet and data.sheet else {})
         named = [key for key in dict.fromkeys(keys) if key in own or table.has(key)]
         parts = sources.field_values(table, named, own).values()
         meter = ["/".join(row) for row in zip(*parts, strict=True)] or [""] * len(table)
-        fields = {"meter": np.array(meter, object)}
+        fields = {"meter": spellings(np.array(meter, object))}
         if series.load and not table.has(series.load):
             stand_in = series.model_copy(update={"load": next(iter(forecast.known))})
             frames.append(rows_of(table, fields, stand_in, forecast).assign(load=np.nan))

@@ -89,9 +89,9 @@ class Predictor:
         if self.experiment.forecast:
             raise CoveyError("A forecast needs a table with history: call covey.predict on a file.")
         if (columns := self.experiment.columns) and hasattr(x, "columns"):
-            from covey.data.tables import files, plain
+            from covey.data.tables import plain, table
 
-            x = plain.inputs(files.from_frame(x, "The frame", self.experiment.data), columns)
+            x = plain.inputs(table.from_frame(x, "The frame", self.experiment.data), columns)
         return self.labels(self.outputs(x))
 
     def verdicts(self, outputs: np.ndarray) -> Iterator[tuple[Any, float | None]]:

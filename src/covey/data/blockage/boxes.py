@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from covey.data.tables.files import Table
+from covey.data.tables.table import Table
 from covey.errors import CoveyError
 from covey.experiment.blockage_settings import Blockage
 

@@ -5,9 +5,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from covey.data.spellings import Spellings
 from covey.data.tables import sources
-from covey.data.tables.files import Table
 from covey.data.tables.numbers import number, numbers
+from covey.data.tables.table import Table
 from covey.errors import CoveyError, listing
 from covey.experiment.blockage_settings import Blockage
 from covey.experiment.table_settings import plain_name
@@ -28,7 +29,8 @@ def groups(
 ) -> list[tuple[dict[str, str], np.ndarray]]:
     """Each combination of the fields and the sequence, with its rows."""
     if settings.sequence:
-        fields = {**fields, **sources.field_values(table, [settings.sequence], {})}
+        own = sources.field_values(table, [settings.sequence], {})[settings.sequence]
+        fields = {**fields, settings.sequence: Spellings()(own)}
         refuse_near_twins(dict.fromkeys(fields[settings.sequence]), settings.sequence)
     found: dict[tuple[str, ...], list[int]] = {}
     for row, *values in zip(range(len(table)), *fields.values(), strict=True):

@@ -16,6 +16,7 @@ from covey.data.tables import sources
 from covey.errors import CoveyError
 from covey.experiment.blockage_settings import Blockage
 from covey.experiment.schema import Experiment
+from covey.folders import plain_path
 
 
 def read_blocks(experiment: Experiment, fields: Sequence[str], findings: Findings) -> list[Block]:
@@ -28,13 +29,13 @@ def read_blocks(experiment: Experiment, fields: Sequence[str], findings: Finding
     with camera_of(experiment) as camera:
         needed = [settings.status, *columns.needed(settings)]
         for part in sources.parts(data, fields, needed, findings):
-            folder = (home / part.table.name).parent
+            folder = part.path.parent
             if settings.ready_windows:
                 blocks += _ready(part, settings)
             else:
                 blocks += _slid(part, settings, folder, camera, originals, findings)
             for path in frame_files(part.table, settings, folder) if camera else ():
-                findings.ignored.pop(Path(os.path.relpath(path, home)).as_posix(), None)
+                findings.ignored.pop(plain_path(Path(os.path.relpath(path, home)).as_posix()), None)
     if camera and camera.seconds:
         findings.notes.append(
             f"The detector took {1000 * np.median(camera.seconds):.0f} ms a frame, the median of "

@@ -8,7 +8,7 @@ from xxhash import xxh3_64_intdigest
 from covey.data.blockage import columns
 from covey.data.blockage.boxes import read_boxes
 from covey.data.blockage.fusion import LARGEST, fuse
-from covey.data.tables.files import Table
+from covey.data.tables.table import Table
 from covey.errors import CoveyError
 from covey.experiment.blockage_settings import Blockage
 

@@ -12,9 +12,10 @@ from covey.data.blockage import columns
 from covey.data.blockage.boxes import read_boxes
 from covey.data.blockage.fusion import Windows
 from covey.data.blockage.ready import NO_MARK
-from covey.data.tables.files import Table
+from covey.data.tables.table import Table
 from covey.errors import CoveyError, UnreadableError
 from covey.experiment.blockage_settings import Blockage
+from covey.folders import locate_all
 
 GAP = 1.5
 """Times the usual step between frames. A longer step is a gap."""
@@ -54,7 +55,7 @@ class Timeline:
 def frame_files(table: Table, settings: Blockage, folder: Path) -> list[Path]:
     """Each row's image. A relative path starts at the table's own folder."""
     assert settings.frame
-    return [folder / name.replace("\\", "/") for name in table.text(settings.frame)]
+    return locate_all(folder, table.text(settings.frame))
 
 
 def read_timelines(

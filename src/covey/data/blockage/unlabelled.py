@@ -10,14 +10,15 @@ from covey.data.blockage.frames import Camera, camera_of
 from covey.data.blockage.ready import read_windows
 from covey.data.blockage.timelines import read_timelines
 from covey.data.images.decoding import is_image
-from covey.data.patterns import is_stray
 from covey.data.samples import Inputs
 from covey.data.tables import sources
-from covey.data.tables.files import Table, from_frame, read_tables
+from covey.data.tables.files import read_tables
+from covey.data.tables.table import Table, from_frame
 from covey.errors import UnreadableError
 from covey.experiment.blockage_settings import Blockage
 from covey.experiment.data_settings import Data
 from covey.experiment.schema import Experiment
+from covey.folders import walk
 from covey.statistics.holdings import natural
 
 
@@ -62,7 +63,7 @@ def _listed(folder: Path, settings: Blockage, data: Data) -> Table:
     """A folder's images as a table, in the natural order of their names."""
     if settings.beam or settings.power:
         raise UnreadableError("this model also takes beams or power, so give it the table")
-    names = [it.name for it in folder.iterdir() if not is_stray(it.name) and is_image(it)]
+    names = [it.name for it in walk(folder, deep=False, order=natural) if is_image(it.path)]
     if not names:
         raise UnreadableError("it holds no images")
-    return from_frame(pd.DataFrame({settings.frame: sorted(names, key=natural)}), str(folder), data)
+    return from_frame(pd.DataFrame({settings.frame: names}), str(folder), data)

@@ -1,19 +1,19 @@
 """Work out what `data.path` holds: folders of classes, a table of files, or MedMNIST arrays."""
 
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 from covey.data.images import folders, medmnist
 from covey.data.images.catalogue import LABEL, Catalogue, check_count
 from covey.data.images.decoding import is_image
-from covey.data.patterns import Pattern, Source, is_stray, matching, plain_path
+from covey.data.patterns import Pattern, Source, matching
 from covey.data.samples import Findings
 from covey.errors import CoveyError, listing
 from covey.experiment.data_settings import Data
+from covey.folders import walk
 from covey.statistics.holdings import natural
 
-_TABLES = (".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet")
+_TABLES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".pq")
 _TABLE_SETTINGS = ("sheet", "rename", "encoding", "decimal")
 _CHOICES = "Name a folder with a folder for each class, a table of files, or a MedMNIST .npz file."
 
@@ -28,9 +28,9 @@ def find(data: Data, findings: Findings) -> Catalogue:
     if path.is_file() and path.suffix.lower() != ".npz":
         if is_image(path):
             raise CoveyError(f"data.path: {path} is one image. {_CHOICES}")
-        from covey.data.images.table import read_table
+        from covey.data.images.table import read_list
 
-        return read_table(path, data, lambda: _list(path.parent, Findings())[0])
+        return read_list(path, data, lambda: _list(path.parent, Findings())[0])
 
     images, others = (
         ([], [Source(path, path.name, {})]) if path.is_file() else _list(path, findings)
@@ -38,7 +38,7 @@ def find(data: Data, findings: Findings) -> Catalogue:
     # Unzipping may have put a folder or two around everything.
     inmost = Path(os.path.commonpath({it.path.parent for it in images or others} or {path}))
     beside = [it for it in others if inmost.is_relative_to(it.path.parent)]
-    tables = [it for it in beside if it.path.suffix.lower() in _TABLES and it.path.name[:2] != "~$"]
+    tables = [it for it in beside if it.path.suffix.lower() in _TABLES]
     if tables and not data.pattern:
         from covey.data.images.table import read_among
 
@@ -74,7 +74,7 @@ def _by_pattern(
 def _list(folder: Path, findings: Findings) -> tuple[list[Source], list[Source]]:
     """The images, and the other files that are not hidden."""
     images, others = [], []
-    for name, path, hidden in _walk(folder, "", False, frozenset()):
+    for name, path, hidden in walk(folder, strays=True, order=natural):
         if hidden:
             findings.ignored[name] = "it is hidden, or the system's own"
         elif is_image(path):
@@ -84,24 +84,3 @@ def _list(folder: Path, findings: Findings) -> tuple[list[Source], list[Source]]
             findings.ignored[name] = "it is not an image"
             others.append(Source(path, name, {}))
     return images, others
-
-
-def _walk(
-    folder: Path, prefix: str, hidden: bool, above: frozenset[Path]
-) -> Iterator[tuple[str, Path, bool]]:
-    """Each file's name, path and whether it is hidden, in a fixed order."""
-    if (real := folder.resolve()) in above:  # a link back up the tree
-        return
-    try:
-        with os.scandir(folder) as scan:
-            entries = sorted(scan, key=lambda entry: natural(entry.name))
-    except OSError as error:
-        if hidden or folder.name == "lost+found":
-            return
-        raise CoveyError(f"data.path: {folder} cannot be listed: {error.strerror}.") from None
-    for entry in entries:
-        name, stray = prefix + plain_path(entry.name), hidden or is_stray(entry.name)
-        if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():  # noqa: PTH112
-            yield from _walk(folder / entry.name, f"{name}/", stray, above | {real})
-        else:
-            yield name, folder / entry.name, stray

@@ -12,7 +12,7 @@ from covey.data.images.catalogue import LABEL, SITE, SPLIT
 from covey.data.images.decoding import decode
 from covey.data.images.describing import describe_split
 from covey.data.labels import as_classes
-from covey.data.patterns import Source, check_spelling, choose
+from covey.data.patterns import Source, check_spelling, choose, respelled
 from covey.data.samples import TRAIN, ClientData, Findings, Inputs, Samples, by_split
 from covey.errors import CoveyError, listing, suggestion
 from covey.experiment.image_settings import Images
@@ -55,6 +55,8 @@ def read_clients(
     data, settings = experiment.data, experiment.images or Images()
     catalogue = finding.find(data, findings)
     findings.notes.append(catalogue.layout)
+    fields = catalogue.sources[0].fields if catalogue.sources else ()
+    catalogue = replace(catalogue, sources=respelled(catalogue.sources, fields))
     labels = sorted({source.fields[LABEL] for source in catalogue.sources})
     keys = _client_fields(experiment, catalogue.sources)
     catalogue = replace(

@@ -1,10 +1,9 @@
 """A table with a row for each image. Importing this imports pandas."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
@@ -18,12 +17,14 @@ from covey.data.images.catalogue import (
     check_count,
     in_words,
 )
-from covey.data.patterns import Source
+from covey.data.patterns import Source, meanings
 from covey.data.samples import Findings
-from covey.data.tables.files import TEXT, Table, read_tables
+from covey.data.tables.files import TEXT, read_table
 from covey.data.tables.sources import field_values
+from covey.data.tables.table import Table
 from covey.errors import CoveyError, listing
 from covey.experiment.data_settings import Data
+from covey.text import folded
 
 _FILE = "file"
 _HEADER_BYTES = 4096
@@ -42,7 +43,7 @@ class _NotAListError(CoveyError):
     """A table lacks the columns of files and labels."""
 
 
-def read_table(path: Path, data: Data, images: Images) -> Catalogue:
+def read_list(path: Path, data: Data, images: Images) -> Catalogue:
     """The images that a table lists. `images` gives those of its folder, if they are needed."""
     return _catalogue({path: _open(path, data)}, data, images)
 
@@ -94,21 +95,17 @@ def _open(path: Path, data: Data) -> Table:
         others = {other: key for key in keys for other in _OTHER_NAMES[key].split()}
         settings = data.model_copy(update={"rename": others | (data.rename or {})})
         try:
-            table, *more = read_tables(path, path.name, settings, (_FILE, LABEL))
+            return read_table(path, path.name, settings, (_FILE, LABEL))
         except CoveyError as error:
             if "has no column" not in str(error) and not str(error).endswith("is empty."):
                 raise
             faults.append(str(error))
-            continue
-        if more:
-            raise CoveyError(f"data.sheet must name one sheet of {path.name}.")
-        return table
     raise _NotAListError(faults[0])
 
 
 def _catalogue(tables: dict[Path, Table], data: Data, images: Images) -> Catalogue:
     sources: dict[Path, Source] = {}
-    spellings = cache(lambda: _spellings(images()))
+    spellings = cache(lambda: meanings(images()))
     for path, table in tables.items():
         check_count(len(sources) + len(table))
         values = _fields(table, data)
@@ -119,7 +116,7 @@ def _catalogue(tables: dict[Path, Table], data: Data, images: Images) -> Catalog
             name = text.replace("\\", "/").removeprefix("./")
             file = path.parent / name
             if not _is_file(file):
-                found = spellings().get(name.casefold(), [])
+                found = spellings().get(folded(name), [])
                 if len(found) > 1:
                     why = f"which could be {listing((it.name for it in found), 3)}. Write its path."
                     raise table.fault(_FILE, written == text, why)
@@ -154,14 +151,3 @@ def _is_file(path: Path) -> bool:
         return path.is_file()
     except OSError:  # a cell too long to be a name
         return False
-
-
-def _spellings(images: list[Source]) -> dict[str, list[Source]]:
-    """A cell may leave out the folders and the ending, and differ in case."""
-    meanings = defaultdict(list)
-    for image in images:
-        path = PurePosixPath(" ".join(image.name.casefold().split()))
-        tails = {"/".join(path.parts[start:]) for start in range(len(path.parts))}
-        for spelling in tails | {tail.removesuffix(path.suffix) for tail in tails}:
-            meanings[spelling].append(image)
-    return meanings

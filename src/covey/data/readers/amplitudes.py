@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from covey.data.arrays import open_npz
+from covey.data.content import as_reason
 from covey.data.recording import Recording
 from covey.errors import CoveyError, UnreadableError, listing
 from covey.experiment.data_settings import Data
@@ -16,10 +17,8 @@ _LARGEST = 1e18  # whose square is still a float32
 
 def read(path: Path, data: Data) -> Recording:
     """Return the values as they are, or the magnitudes of complex ones."""
-    try:
+    with as_reason():
         times, values = {".npy": _npy, ".npz": _npz}.get(path.suffix.lower(), _table)(path, data)
-    except CoveyError as error:
-        raise UnreadableError(str(error).removesuffix(".")) from None
     if values.dtype.kind not in "fiuc" or not (1 <= values.ndim <= 3 and values.size):
         raise UnreadableError(
             f"it holds {values.dtype} of shape {values.shape}, and not numbers of shape "
@@ -50,13 +49,11 @@ def read(path: Path, data: Data) -> Recording:
 
 
 def _table(path: Path, data: Data) -> tuple[np.ndarray | None, np.ndarray]:
-    from covey.data.tables.files import read_tables
+    from covey.data.tables.files import read_table
     from covey.data.tables.numbers import number, numbers
 
     named = [*[data.time or ""] * bool(data.time), *(data.ignore or ())]
-    table, *others = read_tables(path, "the table", data, named if data.header else [])
-    if others:
-        raise CoveyError("data.sheet must name one sheet, since a file is one recording.")
+    table = read_table(path, "the table", data, named)
     for name in named:
         table.column(name)
     # A column without a name is the index that pandas writes, or a separator that ends each line.
@@ -73,7 +70,7 @@ def _table(path: Path, data: Data) -> tuple[np.ndarray | None, np.ndarray]:
                 "the table's header is all numbers. If it has none, set data.header = false."
             )
     found = numbers(table, [*names, *[data.time or ""] * bool(data.time)])
-    return (found[:, -1], found[:, :-1]) if data.time else (None, found)
+    return (found[:, -1], found[:, :-1]) if data.time else (table.ticks() / (data.rate or 1), found)
 
 
 def _npy(path: Path, data: Data) -> tuple[np.ndarray | None, np.ndarray]:

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from covey.data.tables import times
-from covey.data.tables.files import Table
 from covey.data.tables.numbers import numbers
+from covey.data.tables.table import Table
 from covey.data.tables.times import DAY, spelled
 from covey.errors import CoveyError, listing
 from covey.experiment.table_settings import Forecast, Series, plain_name

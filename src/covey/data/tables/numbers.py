@@ -1,11 +1,15 @@
 """Numbers as people write them. A spelling that could mean two values is refused."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from covey.data.tables.files import Table
+if TYPE_CHECKING:
+    from covey.data.tables.table import Table
 
 BLANKS = frozenset({"", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"})
 
@@ -20,11 +24,20 @@ _SPELLINGS = {
     )
     for kind, (mark, group) in _MARKS.items()
 }
+_UNMISTAKABLE = {  # a line that is a number in which the mark cannot be for thousands
+    kind: re.compile(rf"(?m)^ *-?(?:0[{mark}]\d+|\d+[{mark}](?:\d\d?|\d{{4,}})) *$")
+    for kind, (mark, _) in _MARKS.items()
+}
+_GLANCE = 50  # rows
 
 
 def numbers(table: Table, names: Sequence[str], largest: float = _LARGEST) -> np.ndarray:
     """Columns as `[rows, columns]`, with NaN for blanks. They settle the decimal mark together."""
-    if (plain := _plain(table, names)) is not None and not (np.abs(plain) > largest).any():
+    stated, seen = table.settings.decimal, _marks_in(table)
+    # Without a sign of decimal commas, 1.234 is not a thousand and more.
+    doubt = table.delimiter == ";" or "comma" in seen
+    plain = _plain(table, names) if stated == "point" or not (stated or doubt) else None
+    if plain is not None and not (np.abs(plain) > largest).any():
         return plain
     found = np.empty((len(table), len(names)))
     written = {}
@@ -33,23 +46,24 @@ def numbers(table: Table, names: Sequence[str], largest: float = _LARGEST) -> np
             found[:, place] = column.to_numpy(float, na_value=np.nan)
         else:
             written[place] = table.distinct(name)
-    readings = []
-    for kind in [table.settings.decimal] if table.settings.decimal else _MARKS:
+    commas = any("," in "".join(texts) for _, texts in written.values())
+    readings = {}
+    for kind in [stated] if stated else _MARKS if commas or doubt else ["point"]:
         for place, (codes, texts) in written.items():
             found[:, place] = np.array([number(text, kind) for text in texts])[codes]
-        readings.append(found.copy())
-        commas = any("," in text for _, texts in written.values() for text in texts)
-        # Only where cells are set apart by semicolons may 1.234 be a thousand and more.
-        if not commas and table.delimiter != ";":
-            break
-    readings.sort(key=lambda values: np.isinf(values).sum())
-    best, other = readings[0], readings[-1]
+        readings[kind] = found.copy()
+    # Other columns settle it, if their mark is the usual one in a file with this delimiter.
+    usual = "point" if table.delimiter == "," else "comma"
+    if not stated and seen == {usual} and (commas or table.delimiter == ";"):
+        readings = readings if np.isinf(readings[usual]).any() else {usual: readings[usual]}
+    ranked = sorted(readings.values(), key=lambda values: np.isinf(values).sum())
+    best, other = ranked[0], ranked[-1]
     _refuse(
         table,
         names,
         np.abs(best) > largest,
         "which is not a number"
-        + (f" with a decimal {it}" if (it := table.settings.decimal) else " like the others")
+        + (f" with a decimal {stated}" if stated else " like the others")
         + ". Correct it or leave it blank.",
     )
     if not np.isinf(other).any():
@@ -76,10 +90,19 @@ def number(text: str, decimal: str = "point") -> float:
     return float(text.replace(" ", "").replace(group, "").replace(mark, "."))
 
 
+def _marks_in(table: Table) -> set[str]:
+    """The decimal marks that the top of a text file shows, in any of its columns."""
+    if not table.delimiter or table.settings.decimal:
+        return set()
+    text = "\n".join(table.cells.to_numpy()[:_GLANCE].ravel().tolist())
+    if "," not in text:  # as in most files, where there is then nothing to settle
+        return set()
+    return {kind for kind, spelling in _UNMISTAKABLE.items() if spelling.search(text)}
+
+
 def _plain(table: Table, names: Sequence[str]) -> np.ndarray | None:
     """The same, ten times as fast, if a text file's cells are all as a program would write them."""
-    mark = table.settings.decimal or ("comma" if table.delimiter == ";" else "point")
-    if not table.delimiter or mark != "point":
+    if not table.delimiter:
         return None
     found = np.empty((len(table), len(names)))
     for place, name in enumerate(names):

@@ -8,13 +8,16 @@ import pandas as pd
 
 from covey.data import arrays, splits
 from covey.data.samples import TRAIN, ClientData, Findings, Samples, by_split
+from covey.data.spellings import Spellings
 from covey.data.tables import sources, times
-from covey.data.tables.files import Table
+from covey.data.tables.headings import is_word
 from covey.data.tables.numbers import BLANKS, number, numbers
 from covey.data.tables.sources import Part
+from covey.data.tables.table import Table
 from covey.errors import CoveyError, listing
 from covey.experiment.schema import Experiment
 from covey.experiment.table_settings import Columns, plain_name
+from covey.text import folded
 
 _MOST_OBVIOUS_CLASSES = 20
 
@@ -55,13 +58,16 @@ def read_clients(
     findings.notes.append(f"Features: {listing(features, 60)}. Label: {columns.label} ({task}).")
 
     x, rows = _rows(parts, keys, experiment.columns, findings)
-    y = rows["y"].to_numpy(float) if task == "regression" else _classes(rows["y"].to_numpy(str))
+    y = rows["y"].to_numpy()
+    y = y.astype(float) if task == "regression" else _classes(Spellings()(y).astype(str))
     fields = rows[[f"field:{key}" for key in keys]].set_axis(keys, axis=1)
     side, owner = _sides(fields, experiment), np.full(len(y), "all", object)
     for place, key in enumerate(data.client or ()):
         owner = (owner + "/" if place else "") + fields[key].to_numpy(object)
     recording = (
-        arrays.recording_numbers(rows["recording"].to_numpy(str)) if columns.recording else None
+        arrays.recording_numbers(Spellings()(rows["recording"].to_numpy(str)))
+        if columns.recording
+        else None
     )
     clients = {}
     for name, own in rows.groupby(owner).indices.items():
@@ -84,7 +90,7 @@ def inputs(table: Table, columns: Columns) -> np.ndarray:
         if _is_text(table, name):
             raise table.fault(
                 name,
-                np.array([np.isinf(number(text)) for text in table.text(name)]),
+                np.array([is_word(text) for text in table.text(name)]),
                 "but a feature must be a number. List its values in columns.categories, or leave "
                 "it out with columns.ignore or columns.features.",
             )
@@ -99,7 +105,7 @@ def inputs(table: Table, columns: Columns) -> np.ndarray:
 
 def _one_hot(table: Table, name: str, values: list[str]) -> np.ndarray:
     codes, texts = table.distinct(name)
-    hot = np.array([[text.casefold() == it.casefold() for it in values] for text in texts], float)
+    hot = np.array([[folded(text) == folded(it) for it in values] for text in texts], float)
     blank = np.array([text.casefold() in BLANKS for text in texts]) & ~hot.any(axis=1)
     if (unknown := ~hot.any(axis=1) & ~blank).any():
         raise table.fault(name, unknown[codes], "which columns.categories does not list.")
@@ -112,7 +118,7 @@ def _is_text(table: Table, name: str) -> bool:
     if table.column(name).dtype.kind in "fiub":
         return False
     texts = [text for text in table.distinct(name)[1][:1000] if text.casefold() not in BLANKS]
-    words = sum(np.isinf(number(text)) and np.isinf(number(text, "comma")) for text in texts)
+    words = sum(map(is_word, texts))
     return bool(words) and 2 * words >= len(texts)
 
 

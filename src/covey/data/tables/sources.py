@@ -9,7 +9,9 @@ import numpy as np
 from covey.data import patterns
 from covey.data.patterns import Pattern, Source
 from covey.data.samples import Findings
-from covey.data.tables.files import PARQUET, TEXT, WORKBOOKS, Table, read_tables
+from covey.data.spellings import Spellings, among
+from covey.data.tables.files import PARQUET, TEXT, WORKBOOKS, read_tables
+from covey.data.tables.table import Table
 from covey.errors import CoveyError, listing
 from covey.experiment.data_settings import Data
 from covey.statistics.holdings import natural, refuse_near_twins
@@ -17,9 +19,10 @@ from covey.statistics.holdings import natural, refuse_near_twins
 
 @dataclass(frozen=True)
 class Part:
-    """A table, and the value of every field in each of its rows."""
+    """A table, its file, and the value of every field in each of its rows."""
 
     table: Table
+    path: Path
     fields: dict[str, np.ndarray]
 
 
@@ -42,21 +45,23 @@ def parts(
     columns = [key for key in named if key not in path_fields(data)]
     seen: dict[str, set[str]] = {key: set() for key in named}
     kept: dict[str, set[str]] = {key: set() for key in named}
+    spellings = {key: Spellings() for key in named if key != "file"}
     for source in _sources(data, findings):
         if data.sheet and source.path.suffix.lower() not in WORKBOOKS:
             raise CoveyError(f"data.sheet has no effect on {source.name}, which is no workbook.")
         for table in read_tables(source.path, source.name, data, [*needed, *columns]):
             given = source.fields | ({"sheet": table.sheet or ""} if data.sheet else {})
             values = field_values(table, named, given)
+            values |= {key: alike(values[key]) for key, alike in spellings.items()}
             chosen = np.ones(len(table), bool)
             for key, wanted in only.items():
                 seen[key] |= set(values[key])
-                chosen &= np.isin(values[key], wanted)
+                chosen &= among(values[key], wanted)
             if chosen.any():
                 values = {key: it[chosen] for key, it in values.items()}
                 for key in named:
                     kept[key] |= set(values[key])
-                yield Part(table.select(chosen), values)
+                yield Part(table.select(chosen), source.path, values)
     patterns.check_only(only, seen, data)
     if named and not kept[named[0]]:
         raise CoveyError("data.only: no row has all of these values together.")
@@ -90,9 +95,7 @@ def _sources(data: Data, findings: Findings) -> list[Source]:
     for source in found:
         suffix = source.path.suffix.lower()
         stated = path.is_file() or pattern.text.lower().endswith(suffix or "/")
-        if source.path.name.startswith("~$"):
-            findings.ignored[source.name] = "it is Excel's lock file"
-        elif stated or suffix in {*TEXT, *PARQUET, *WORKBOOKS} - {".txt"}:
+        if stated or suffix in {*TEXT, *PARQUET, *WORKBOOKS} - {".txt"}:
             file = {"file": Path(source.name).with_suffix("").as_posix()}
             sources.append(Source(source.path, source.name, file | source.fields))
         else:

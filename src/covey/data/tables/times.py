@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
 import numpy as np
 import pandas as pd
 
-from covey.data.tables.files import Table
+from covey.data.tables.numbers import BLANKS
+from covey.data.tables.table import Table
 
 DAY = 1440  # minutes
 
@@ -22,6 +23,13 @@ _YEAR_FIRST = re.compile(r"(\d{4})([-/.]?)(\d\d?)\2(\d\d?)")
 _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)")
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+")
 _HOUR = re.compile(r"(?:he? ?)?(\d\d?)(?:[.,]0+|:00(?::00)?)?\s?[x*ab]?")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
+_WITH_SECONDS = re.compile(r"\d[:.]\d\d[:.]\d\d(?!\d)")
+_COMPACT = re.compile(r"^((?:19|20)\d{6})[t _]?(\d\d)(\d\d)(\d\d)?(?=z?$|[-+])")
+_DOTTED_CLOCK = re.compile(r"(?<=\d\d )(\d\d?)[.h](\d\d)(?:\.(\d\d))?$")
+_SERIAL = re.compile(r"[1-9]\d{4}(?:[.,]\d+)?")  # a spreadsheet's days
+_SERIAL_ZERO = date(1899, 12, 30)
+_UNIX = re.compile(r"(1\d{9})(?:\d{3}|\.\d+)?")  # seconds or milliseconds
 _EXAMPLE = "Write it as 2024-01-31 17:00, or remove the row."
 
 
@@ -40,6 +48,32 @@ def timestamps(table: Table, names: Sequence[str], timezone: str | None) -> np.n
     if timezone and (zoned := ~np.isnan(offset)).any():
         local[zoned] = from_utc(local[zoned] - offset[zoned].astype(np.int64), timezone)
     return local
+
+
+def seconds(table: Table, name: str) -> np.ndarray:
+    """Unix seconds, or seconds from the first midnight if there is no date; NaN for blanks.
+
+    A time without an offset is taken to be in UTC.
+    """
+    codes, texts = table.distinct(name)
+    if (blank := np.array([text.casefold() in BLANKS for text in texts])[codes]).any():
+        found = np.full(len(table), np.nan)
+        found[~blank] = np.nan if blank.all() else seconds(table.select(~blank), name)
+        return found
+    if all(map(_ISO.match, texts)):  # as programs write them, which pandas reads far faster
+        stamps = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
+        if not stamps.hasnans:
+            return (stamps - pd.Timestamp(0, tz="UTC")).total_seconds().to_numpy(float)[codes]
+    days, minutes, offsets = zip(*map(_separate, texts), strict=True)
+    clock = np.array(minutes) - np.nan_to_num(offsets)
+    # Without seconds, 12:30 could be minutes and seconds.
+    clock[[not _WITH_SECONDS.search(text) for text in texts]] = np.nan
+    if np.isnan(clock).any():
+        why = "which is neither a number nor a time such as 2024-01-31 17:00:00.020."
+        raise table.fault(name, np.isnan(clock)[codes], why)
+    if not any(days):  # after midnight it starts again
+        return np.unwrap(60 * clock[codes], period=60 * DAY)
+    return 60 * _days(table, name, codes, days) + 60 * clock[codes]
 
 
 def dates(table: Table, name: str) -> np.ndarray:
@@ -98,12 +132,21 @@ def spelled(minutes: float) -> str:
 def _separate(text: str) -> tuple[str, float, float]:
     """The date as written, the minutes into the day or NaN, and the offset from UTC or NaN."""
     text = " ".join(text.casefold().split()).lstrip("'")
+    if ":" not in text:
+        if _SERIAL.fullmatch(text):
+            days, part = divmod(float(text.replace(",", ".")), 1)
+            return str(_SERIAL_ZERO + timedelta(days)), DAY * part, np.nan
+        if found := _UNIX.fullmatch(text):
+            days, part = divmod(int(found[1]) / 60, DAY)
+            return str(_EPOCH + timedelta(days)), part, 0.0
+        text = _COMPACT.sub(lambda it: f"{it[1]} {it[2]}:{it[3]}:{it[4] or '00'}", text)
+        text = _DOTTED_CLOCK.sub(lambda it: f"{it[1]}:{it[2]}:{it[3] or '00'}", text)
     if not (found := _CLOCK.search(text)):
         return text, 0.0, np.nan
-    hour, seconds = int(found["hour"]), float((found["second"] or "0").replace(",", "."))
+    hour, second = int(found["hour"]), float((found["second"] or "0").replace(",", "."))
     if found["half"]:
         hour = hour % 12 + 12 * (found["half"] == "p") if hour <= 12 else 99
-    minutes = 60 * hour + int(found["minute"]) + seconds / 60
+    minutes = 60 * hour + int(found["minute"]) + second / 60
     offset = 0.0 if found["zone"] else np.nan
     if found["sign"]:
         offset = int(found["sign"] + "1") * (60 * int(found["hours"]) + int(found["minutes"] or 0))
@@ -134,7 +177,7 @@ def _days(table: Table, name: str, codes: np.ndarray, texts: Sequence[str]) -> n
 
 
 def _day(text: str, day_first: bool) -> float:
-    text = _WEEKDAY.sub("", text)
+    text = _WEEKDAY.sub("", text).removesuffix(".")
     if (found := _YEAR_FIRST.fullmatch(text)) and (found[2] or len(text) == 8):
         words, orders = [found[1], found[3], found[4]], ["%Y %m %d"]
     elif found := _YEAR_LAST.fullmatch(text):
@@ -142,7 +185,7 @@ def _day(text: str, day_first: bool) -> float:
     else:
         words = re.findall(r"\d+|[a-z]+", re.sub(r"(?<=\d)(st|nd|rd|th)\b", "", text))
         words = [word[:3] if word.isalpha() else word for word in words]
-        orders = ["%d %b %Y", "%b %d %Y", "%Y %b %d"]
+        orders = ["%d %b %Y", "%b %d %Y", "%Y %b %d", "%Y %m %d"]
     for order in [*orders, *(it.replace(" %Y", " %y") for it in orders)]:
         with suppress(ValueError):
             day = datetime.strptime(" ".join(words), order).date()

@@ -14,6 +14,7 @@ from covey.data.wearables.text import named, read_rows
 from covey.errors import UnreadableError
 from covey.experiment.data_settings import Data
 from covey.experiment.signal_settings import Signal
+from covey.folders import locate
 
 PARTS = ()
 RATE = 50
@@ -44,7 +45,9 @@ def channels(data: Data) -> list[str]:
 def sources(folder: Path, data: Data, findings: Findings) -> list[Source]:
     """One for each session."""
     found = siblings.find_data_set(folder, _PATTERN, data, findings)
-    findings.ignored = {k: v for k, v in findings.ignored.items() if Path(k).name != _LABELS}
+    findings.ignored = {
+        k: v for k, v in findings.ignored.items() if Path(k).name.lower() != _LABELS
+    }
     return siblings.one_each(found, _sensors(data), findings)
 
 
@@ -55,19 +58,19 @@ def files(path: Path, data: Data) -> list[Path]:
 
 def label_files(path: Path) -> list[Path]:
     """One table serves every session in the folder."""
-    if not (table := siblings.in_any_case(path.parent, _LABELS)).is_file():
+    if not (table := locate(path.parent, _LABELS)).is_file():
         raise UnreadableError(f"there is no {_LABELS} beside it")
     return [table]
 
 
 def read(files: list[Path], data: Data, signal: Signal, fields: Fields | None) -> Recording:
     """The sensors were read together, 50 times a second."""
-    tables = [read_rows(file, 3) for file in files]
+    tables = [read_rows(file, data, 3) for file in files]
     if len({len(table) for table in tables}) > 1:
         counts = (f"{file.name} has {len(it)} rows" for file, it in zip(files, tables, strict=True))
         raise UnreadableError(f"{' but '.join(counts)}, so they cannot be aligned")
     values = np.concatenate(tables, axis=1)
-    labels = None if fields is None else _labels(files[0], fields, len(values), data.transitions)
+    labels = None if fields is None else _labels(files[0], fields, len(values), data)
     return fuse({"": stream(np.arange(len(values)) / RATE, values, files[0].name, labels)}, signal)
 
 
@@ -75,8 +78,8 @@ def _sensors(data: Data) -> list[str]:
     return siblings.chosen(data, _SENSORS, _SENSORS)
 
 
-def _labels(path: Path, fields: Fields, readings: int, transitions: bool) -> np.ndarray:
-    table = read_rows(label_files(path)[0], 5)
+def _labels(path: Path, fields: Fields, readings: int, data: Data) -> np.ndarray:
+    table = read_rows(label_files(path)[0], data, 5)
     own = np.array([[f"{a:g}", f"{b:g}"] for a, b in table[:, :2].tolist()])
     table = table[(own == [fields["session"], fields["person"]]).all(axis=1)]
     names = named(table[:, 2], BASIC + _TRANSITIONS, _LABELS)
@@ -88,4 +91,4 @@ def _labels(path: Path, fields: Fields, readings: int, transitions: bool) -> np.
         if not np.isin(labels[rows], ["", name]).all():
             raise UnreadableError(f"{_LABELS} gives some of rows {first:g} to {last:g} two labels")
         labels[rows] = name
-    return labels if transitions else np.where(np.isin(labels, BASIC), labels, "")
+    return labels if data.transitions else np.where(np.isin(labels, BASIC), labels, "")

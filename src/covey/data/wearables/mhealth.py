@@ -70,7 +70,7 @@ def label_files(path: Path) -> list[Path]:
 
 def read(files: list[Path], data: Data, signal: Signal, fields: Fields | None) -> Recording:
     """Activity 0 means none."""
-    table, name = read_rows(files[0], len(_COLUMNS) + 1, len(_COLUMNS)), files[0].name
+    table, name = read_rows(files[0], data, len(_COLUMNS) + 1, len(_COLUMNS)), files[0].name
     labels = None
     if fields is not None:
         if table.shape[1] == len(_COLUMNS):

@@ -12,15 +12,17 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 
 from covey.data.content import read_content
-from covey.data.patterns import Source, is_stray
+from covey.data.patterns import Source
 from covey.data.recording import Recording
 from covey.data.samples import Findings
+from covey.data.spellings import is_among
 from covey.data.wearables import Fields, siblings, text
 from covey.data.wearables.fusion import end_to_end, fuse
 from covey.data.wearables.streams import stream
 from covey.errors import CoveyError, UnreadableError
 from covey.experiment.data_settings import Data
 from covey.experiment.signal_settings import Signal
+from covey.folders import is_stray, locate
 
 PARTS = ("position", "part")
 LARGEST_MEMBER = 256 << 20
@@ -29,6 +31,7 @@ _NAME = re.compile(
     r"(?P<sensor>[a-z]+)_(?P<label>[a-z]+)(?:_(?P<part>\d+))?"
     r"_(?:csv\.zip|(?P<position>[a-z]+)\.csv)"
 )
+_COLUMNS = ("attrtime", "attrx", "attry", "attrz")
 _PERSON = re.compile(r"proband0*(\d+)", re.IGNORECASE)
 
 Members = dict[tuple[str, str], Callable[[], bytes]]
@@ -79,11 +82,15 @@ def files(path: Path, data: Data) -> list[Path]:
     found, folder = [], path.absolute().parent
     for sensor in _sensors(data):
         outer, inner = (
-            re.sub(rf"^{_short(own)}_", f"{sensor}_", it.name) for it in (folder.parent, folder)
+            re.sub(rf"(?i)^{_short(own)}_", f"{sensor}_", it.name) for it in (folder.parent, folder)
         )
         places = [
-            siblings.in_any_case(it, f"{name}_{rest}")
-            for it in (folder, folder.parent / inner, folder.parent.parent / outer / inner)
+            locate(it, f"{name}_{rest}")
+            for it in (
+                folder,
+                locate(folder.parent, inner),
+                locate(folder.parent.parent, Path(outer, inner)),
+            )
             for name in (sensor, _SENSORS[sensor])
         ]
         if not (there := [place for place in places if place.is_file()]):
@@ -106,14 +113,14 @@ def read(files: list[Path], data: Data, signal: Signal, fields: Fields | None) -
         for sensor, members in sensors.items():
             if key not in members:
                 raise UnreadableError(f"the file of its sensor {sensor} has no {key[0]}")
-            streams[sensor] = _stream(members[key](), f"{sensor} at the {key[0]}")
+            streams[sensor] = _stream(members[key](), f"{sensor} at the {key[0]}", data)
         return fuse(streams, signal)
 
     if fields:
         return fused((fields["position"], fields["part"]))
     keys = sorted(set.intersection(*map(set, sensors.values())))
     wanted = (data.only or {}).get("position")
-    if not (keys := [key for key in keys if not wanted or key[0] in wanted or not key[0]]):
+    if not (keys := [key for key in keys if not wanted or is_among(key[0], wanted) or not key[0]]):
         raise UnreadableError("it has no position that the model knows with every sensor")
     return end_to_end([fused(key) for key in keys], 1 / signal.rate)
 
@@ -164,9 +171,13 @@ def _unpacked(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
         raise UnreadableError(f"{member.filename} is damaged or locked in its zip file") from None
 
 
-def _stream(content: bytes, name: str) -> Recording:
-    """The columns are a row number, Unix milliseconds, and x, y and z."""
-    lines = text.lines(content, name)
-    header = bool(lines) and "attr_time" in lines[0].casefold()
-    table = text.rows(lines[header:], name, [5])
-    return stream(table[:, 1] / 1000, table[:, 2:], name)
+def _stream(content: bytes, name: str, data: Data) -> Recording:
+    """As released, the columns are a row number, Unix milliseconds, and x, y and z."""
+    found = text.Numbers(content, name, data)
+    if set(_COLUMNS) <= set(found.header):
+        table = found.rows(len(found.header))[
+            :, [found.header.index(column) for column in _COLUMNS]
+        ]
+    else:
+        table = found.rows(5)[:, 1:]
+    return stream(table[:, 0] / 1000, table[:, 1:], name)

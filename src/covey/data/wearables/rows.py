@@ -7,16 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from covey.data.tables.files import Table, read_tables
+from covey.data.spellings import Spellings, changed
+from covey.data.tables.files import read_table
 from covey.data.tables.numbers import BLANKS, numbers
-from covey.data.tables.times import dates
-from covey.errors import CoveyError
+from covey.data.tables.table import Table
+from covey.data.tables.times import seconds
 from covey.experiment.data_settings import Data
 from covey.experiment.sensor_settings import PER_SECOND, Sensor
 from covey.statistics.holdings import refuse_near_twins
-
-_DAY = 86_400
-_DAY_AND_CLOCK = r"^(|.* )(\d\d?:\d\d:\d\d(?:\.\d+)?)$"
+from covey.text import folded
 
 
 @dataclass(frozen=True)
@@ -50,18 +49,24 @@ def _remembered(path: Path, version: object, sensor: str, data: str, labelled: b
     )
 
 
+def columns_of(sensor: Sensor) -> list[str]:
+    """Those that its table must have."""
+    return [*(sensor.channels or ()), *[sensor.time or ""] * bool(sensor.time)]
+
+
 def _parse(path: Path, sensor: Sensor, data: Data, labelled: bool) -> Rows:
-    channels = sensor.channels or []
-    needed = [*channels, *[sensor.time or ""] * bool(sensor.time)]
-    table, *others = read_tables(path, path.name, data, needed if data.header else [])
-    if others:
-        raise CoveyError("data.sheet must name one sheet, since a file is one recording.")
+    return rows_of(read_table(path, path.name, data, columns_of(sensor)), sensor, labelled)
+
+
+def rows_of(table: Table, sensor: Sensor, labelled: bool) -> Rows:
+    """The same, from a table."""
+    data, channels = table.settings, sensor.channels or []
     if not sensor.time:
-        times, values = _counted(table) / (sensor.rate or 1), numbers(table, channels)
+        times, values = table.ticks() / (sensor.rate or 1), numbers(table, channels)
     elif _has_dates(table, sensor.time):
-        times, values = _dated(table, sensor.time), numbers(table, channels)
+        times, values = seconds(table, sensor.time), numbers(table, channels)
     else:
-        found = numbers(table, needed)
+        found = numbers(table, columns_of(sensor))
         times, values = found[:, -1] / PER_SECOND[sensor.time_unit or "s"], found[:, :-1]
     labels = (
         _names(table, data.label) if labelled and data.label and table.has(data.label) else None
@@ -70,36 +75,9 @@ def _parse(path: Path, sensor: Sensor, data: Data, labelled: bool) -> Rows:
     return Rows(times, values.astype(np.float32), labels, _parts(table, keys))
 
 
-def _counted(table: Table) -> np.ndarray:
-    """Each row's place, where a blank row keeps its own unless every other row is blank."""
-    lines = np.asarray(table.cells.index, float)
-    return np.asarray((lines - lines[0]) / np.diff(lines).min(initial=2))
-
-
 def _has_dates(table: Table, name: str) -> bool:
     column = table.column(name)
     return column.dtype.kind == "M" or any(":" in str(it) for it in column.iloc[:100])
-
-
-def _dated(table: Table, name: str) -> np.ndarray:
-    """Unix seconds, or seconds into the day. A time without an offset is taken to be in UTC."""
-    written = pd.Series(table.text(name)).str.replace(r"(?<=:\d\d),", ".", regex=True)
-    blank = written.str.casefold().isin(BLANKS).to_numpy()
-    midnights, dayless = np.zeros(len(table)), False
-    if not written[~blank].str.match(r"\d{4}-").any():  # not ISO 8601, which alone has offsets
-        day, clock = (it for _, it in written.str.extract(_DAY_AND_CLOCK).fillna("").items())
-        if (dated := (day != "").to_numpy()).any():
-            midnights[dated], midnights[~dated] = 60 * dates(table.select(dated), name), np.nan
-        written, dayless = "1970-01-01 " + clock, not dated.any()
-    stamps = pd.to_datetime(written, format="ISO8601", utc=True, errors="coerce")
-    seconds = midnights + (stamps - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy(float)
-    seconds[~written.str.contains(":").to_numpy()] = np.nan
-    if (wrong := np.isnan(seconds) & ~blank).any():
-        why = "which is neither a number nor a time such as 2024-01-31 17:00:00.020."
-        raise table.fault(name, wrong, why)
-    if dayless:  # after midnight it starts again
-        seconds[~blank] = np.unwrap(seconds[~blank], period=_DAY)
-    return np.asarray(seconds)
 
 
 def _names(table: Table, column: str) -> np.ndarray:
@@ -107,6 +85,8 @@ def _names(table: Table, column: str) -> np.ndarray:
     codes, texts = table.distinct(column)
     names = ["" if it.casefold() in BLANKS - {"none"} else it for it in texts]
     names = [it.removesuffix(".0") if it.removesuffix(".0").isdigit() else it for it in names]
+    if len(set(map(folded, names))) < len(set(names)):
+        names = changed(np.array(names), Spellings().changes(names[it] for it in codes)).tolist()
     refuse_near_twins(set(names) - {""}, f"{column} in {table.name}")
     return np.asarray(np.array(names)[codes])
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from covey.data.content import as_reason
 from covey.data.patterns import Pattern, Source, find
 from covey.data.recording import Recording
 from covey.data.samples import Findings
@@ -150,7 +151,5 @@ def _sensors(data: Data) -> list[Sensor]:
 def _rows(path: Path, sensor: Sensor, data: Data, labelled: bool) -> "Rows":
     from covey.data.wearables.rows import read_rows
 
-    try:
+    with as_reason():
         return read_rows(path, sensor, data, labelled)
-    except CoveyError as error:
-        raise UnreadableError(str(error).removesuffix(".")) from None

@@ -9,6 +9,7 @@ from covey.data.patterns import Pattern, Source, find
 from covey.data.samples import Findings
 from covey.errors import CoveyError, UnreadableError, listing, suggestion
 from covey.experiment.data_settings import Data
+from covey.folders import locate, plain_path
 
 SENSOR = "sensor"
 
@@ -79,21 +80,12 @@ def siblings(
         parts = list(path.absolute().parts)
         for at in range(-min(len(shapes), len(parts)), 0):
             if SENSOR in Pattern(shapes[at]).fields:
-                parts[at] = _renamed(parts[at], shapes[at], known or sensors, sensor)
-        other = Path(parts[0])
-        for part in parts[1:]:
-            other = in_any_case(other, part)
+                parts[at] = _renamed(plain_path(parts[at]), shapes[at], known or sensors, sensor)
+        other = locate(Path(parts[0]), Path(*parts[1:]))
         if not other.is_file():
             raise UnreadableError(f"the file of its sensor {sensor}, {other.name}, is missing")
         found.append(other)
     return found
-
-
-def in_any_case(folder: Path, name: str) -> Path:
-    """The entry of a folder with this name, in other capitals if need be."""
-    if (exact := folder / name).exists() or not folder.is_dir():
-        return exact
-    return next((it for it in folder.iterdir() if it.name.casefold() == name.casefold()), exact)
 
 
 def _renamed(name: str, shape: str, sensors: Sequence[str], sensor: str) -> str:

@@ -2,44 +2,84 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from covey.data.content import read_content
+from covey.data.content import as_reason, read_content
+from covey.data.tables import headings
+from covey.data.tables.numbers import numbers
 from covey.errors import UnreadableError
+from covey.experiment.data_settings import Data
+from covey.experiment.table_settings import plain_name
+from covey.text import decoded
 
 
-def lines(content: bytes, name: str) -> list[str]:
-    """The lines that are not blank."""
-    try:
-        text = content.decode(
-            "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-        )
-    except UnicodeError:
-        raise UnreadableError(f"{name} is not UTF-8 text") from None
-    return [line for line in text.splitlines() if line.strip(" \t,;")]
+class Numbers:
+    """A file with a row of numbers on each line.
+
+    Attributes:
+        header: The plain names of its columns, if it has any.
+    """
+
+    def __init__(self, content: bytes, name: str, data: Data) -> None:
+        self._name, self._data = name, data.model_copy(update={"header": False})
+        with as_reason():
+            self._lines = decoded(content, name, data.encoding).splitlines()
+            found = headings.of_lines(self._lines, name, self._data, ())
+        first = headings.cells(self._lines[found.above], found.delimiter)
+        headed = all(it.strip()[0].isalpha() and headings.is_word(it) for it in first if it.strip())
+        self.header = [plain_name(it) for it in first[: len(found.names)]] if headed else []
+        self._heading = replace(found, above=found.above + headed)
+
+    def __len__(self) -> int:
+        return len(self._filled)
+
+    def rows(self, *widths: int, chosen: np.ndarray | None = None) -> np.ndarray:
+        """`[rows, columns]`, with any of these numbers of columns."""
+        lines = self._lines[self._heading.above :]
+        if chosen is not None:  # the others stay as empty lines, for the numbers in messages
+            kept = {self._filled[at] for at in chosen.tolist()}
+            lines = [line if at in kept else "" for at, line in enumerate(lines)]
+        found = self._as_released(lines)
+        with as_reason():
+            found = self._as_saved(lines) if found is None else found
+        if (count := found.shape[1]) not in widths:
+            raise UnreadableError(f"{self._name} has {count} columns, and not {widths[0]}")
+        return found
+
+    @cached_property
+    def _filled(self) -> list[int]:
+        lines = self._lines[self._heading.above :]
+        return [at for at, line in enumerate(lines) if line.strip(' \t,;|"')]
+
+    def _as_released(self, lines: list[str]) -> np.ndarray | None:
+        """NumPy reads a file that no spreadsheet has touched several times as fast."""
+        delimiter = self._heading.delimiter
+        if delimiter != ";" and self._data.decimal != "comma":
+            with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+                found = np.loadtxt(
+                    lines, delimiter=delimiter.strip() or None, comments=None, ndmin=2
+                )
+                return found if found.size else None
+        return None
+
+    def _as_saved(self, lines: list[str]) -> np.ndarray:
+        from covey.data.tables.delimited import read_lines
+
+        table = read_lines(lines, self._heading, self._name, self._data)
+        for name in table.header:
+            if (empty := (table.column(name) == "").to_numpy()).any():
+                raise table.fault(name, empty, "but every row needs a number there.")
+        return numbers(table, table.header)
 
 
-def rows(text: Sequence[str], name: str, widths: Sequence[int]) -> np.ndarray:
-    """`[rows, columns]`, where spaces, tabs, commas or semicolons set the numbers apart."""
-    if not text:
-        raise UnreadableError(f"{name} has no rows")
-    delimiter = next((it for it in ";," if it in text[0]), None)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            found = np.loadtxt(text, delimiter=delimiter, comments=None, quotechar='"', ndmin=2)
-    except ValueError as error:
-        reason = str(error).partition(";")[0].rstrip(".")[:120]
-        raise UnreadableError(f"{name} is not rows of {widths[0]} numbers: {reason}") from None
-    if found.shape[1] not in widths:
-        raise UnreadableError(f"{name} has {found.shape[1]} columns, and not {widths[0]}")
-    return found
-
-
-def read_rows(path: Path, *widths: int) -> np.ndarray:
-    """The same, from a file."""
-    return rows(lines(read_content(path), path.name), path.name, widths)
+def read_rows(path: Path, data: Data, *widths: int) -> np.ndarray:
+    """A file's numbers."""
+    return Numbers(read_content(path), path.name, data).rows(*widths)
 
 
 def named(numbers: np.ndarray, names: Sequence[str], file: str) -> np.ndarray:

@@ -14,6 +14,7 @@ from covey.data.wearables.hapt import BASIC, RATE
 from covey.errors import CoveyError, UnreadableError
 from covey.experiment.data_settings import Data
 from covey.experiment.signal_settings import Signal
+from covey.folders import locate
 
 PARTS = ("person",)
 _AXES = siblings.axes(["total_acc", "body_gyro"])
@@ -37,7 +38,7 @@ def sources(folder: Path, data: Data, findings: Findings) -> list[Source]:
     each = []
     for source in siblings.one_each(found, _AXES, findings):
         try:
-            people = text.read_rows(label_files(source.path)[0], 1)
+            people = text.read_rows(label_files(source.path)[0], data, 1)
         except UnreadableError as error:
             raise CoveyError(f"{source.name} cannot be used: {error}.") from None
         each += [
@@ -56,7 +57,7 @@ def files(path: Path, data: Data) -> list[Path]:
 def label_files(path: Path) -> list[Path]:
     """Each row's person and its activity, in the folder above."""
     folder = path.absolute().parents[1]
-    tables = [siblings.in_any_case(folder, f"{it}_{folder.name}.txt") for it in ("subject", "y")]
+    tables = [locate(folder, f"{it}_{folder.name}.txt") for it in ("subject", "y")]
     for table in tables:
         if not table.is_file():
             raise UnreadableError(f"{table.name} is missing from the folder above it")
@@ -65,9 +66,10 @@ def label_files(path: Path) -> list[Path]:
 
 def read(files: list[Path], data: Data, signal: Signal, fields: Fields | None) -> Recording:
     """Join rows again where they overlap, so that a split in time can keep those together."""
-    lines = {file.name: text.lines(read_content(file), file.name) for file in files}
-    known = {it.name: text.read_rows(it, 1)[:, 0] for it in label_files(files[0])} if fields else {}
-    counts = {k: len(it) for k, it in lines.items()} | {k: len(it) for k, it in known.items()}
+    tables = {it.name: text.Numbers(read_content(it), it.name, data) for it in files}
+    columns = label_files(files[0]) if fields else []
+    known = {it.name: text.read_rows(it, data, 1)[:, 0] for it in columns}
+    counts = {k: len(it) for k, it in tables.items()} | {k: len(it) for k, it in known.items()}
     if len(set(counts.values())) > 1:
         few, many = min(counts, key=counts.__getitem__), max(counts, key=counts.__getitem__)
         raise UnreadableError(f"{many} has {counts[many]} rows but {few} has {counts[few]}")
@@ -77,7 +79,7 @@ def read(files: list[Path], data: Data, signal: Signal, fields: Fields | None) -
         (_, people), (name, activities) = known.items()
         rows = np.flatnonzero(people == float(fields["person"]))
         labels = text.named(activities[rows], BASIC, name)
-    axes = [text.rows([own[at] for at in rows], name, [_LENGTH]) for name, own in lines.items()]
+    axes = [table.rows(_LENGTH, chosen=rows) for table in tables.values()]
     if not np.isfinite(windows := np.stack(axes, axis=2).astype(np.float32)).all():
         raise UnreadableError("it has missing or infinite readings")
     follows = (windows[1:, :_HALF] == windows[:-1, _HALF:]).all(axis=(1, 2))

@@ -1,14 +1,11 @@
 """Parse some lines of a sensor's table, by the reader of whole tables."""
 
-import re
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
 import numpy as np
 
 from covey.data import wearables
-from covey.data.tables.files import read_tables
-from covey.data.wearables.rows import read_rows
+from covey.data.tables import headings
+from covey.data.tables.delimited import read_lines
+from covey.data.wearables.rows import columns_of, rows_of
 from covey.errors import CoveyError
 from covey.experiment.data_settings import Data
 from covey.experiment.schema import Experiment
@@ -20,14 +17,13 @@ TIME = "time"
 
 _MHEALTH_RATE = 50
 _EXAMPLES = 16
-_NAME = re.compile(r"\b[^\W\d]\w*")
+_TO_TELL = 10  # lines, to tell a title from the table where no column has a known name
 
 
 class Columns:
     """Which columns hold the readings and their times.
 
     Attributes:
-        headed: Whether the stream must begin with the columns' names.
         rate: The readings a second, if they have no times.
     """
 
@@ -36,24 +32,27 @@ class Columns:
         data = experiment.data
         self._joined = data.wearable and data.format != "mhealth" and not _in_one_file(data)
         self._sensor = _sensor(data, experiment.signal.rate)
-        self.headed = self._joined or (data.header and data.format != "mhealth")
-        plain = {"encoding": None, "fields": None, "sheet": None, "header": self.headed}
-        self._data, self._scratch = data.model_copy(update=plain), TemporaryDirectory()
-        self._file = Path(self._scratch.name) / "input"
-        self._header: list[str] = []
+        headed = self._joined or (data.header and data.format != "mhealth")
+        self._data = data.model_copy(update={"fields": None, "header": headed})
+        self._heading = headings.Heading([], 0)
         self._examples: list[str] = []
         self.rate = self._sensor.rate
 
-    def learn(self, header: str, row: str) -> None:
-        """Take this line as the header, or raise the reason why it is not one."""
-        self._header, self._examples = [header] * self.headed, []
-        self._file.write_text("\n".join([*self._header, row]), "utf-8")
+    def learn(self, top: list[str], pause: bool) -> int | None:
+        """How many of a stream's first lines lie above its rows, once that can be told.
+
+        In a `pause` no more lines are waited for, and a fault in these is raised.
+        """
         data, sensor = self._data, self._sensor
-        named = [*(sensor.channels or data.ignore or ()), *filter(None, [sensor.time])]
+        named = [*(data.ignore or ()), *columns_of(sensor)]
+        if not (pause or (named and data.header) or len(top) >= _TO_TELL):
+            return None
         try:
-            (table,) = read_tables(self._file, "it", data, named if self.headed else [])
+            find = headings.of_lines if pause else headings.of_stream
+            if not (heading := find(top, "it", data, named)):
+                return None
             for name in named:
-                table.column(name)
+                heading.place(name, "it")
         except CoveyError:
             if not self._joined:
                 raise
@@ -62,21 +61,29 @@ class Columns:
                 f"names {', '.join(named)}"
             ) from None
         if self._joined:
-            timed = table.has(TIME)
+            timed = TIME in heading.places
             clock = {"time": TIME if timed else None, "rate": None if timed else self.rate}
             self._sensor = sensor.model_copy(update=clock)
         elif not sensor.channels:  # amplitudes: every other column
             left_out = {"", *map(plain_name, named)}
-            channels = [name for name in table.header if plain_name(name) not in left_out]
+            channels = [name for name in heading.names if plain_name(name) not in left_out]
             self._sensor = sensor.model_copy(update={"channels": channels})
+        self._heading, self._examples = heading, []
+        return heading.above
 
     def is_reordered(self, line: str) -> bool:
         """Whether a line has the header's names in another order, so later rows would be misread.
 
         A repeated header that is cut, garbled or stuck to half a row is just a bad line.
         """
-        old, new = _NAME.findall("".join(self._header)), _NAME.findall(line)
-        return new != old and sorted(new) == sorted(old)
+        cells = headings.renamed(headings.cells(line, self._heading.delimiter), self._data)
+        old, new = ([*map(plain_name, it)] for it in (self._heading.names, cells))
+        return self._data.header and new != old and sorted(new) == sorted(old)
+
+    @property
+    def channels(self) -> list[str]:
+        """The columns of readings."""
+        return self._sensor.channels or []
 
     @property
     def timed(self) -> bool:
@@ -85,8 +92,8 @@ class Columns:
 
     def parse(self, lines: list[str]) -> tuple[np.ndarray, np.ndarray]:
         """Each line's time and readings. Some earlier rows go along, to settle the decimal mark."""
-        self._file.write_text("\n".join([*self._header, *self._examples, *lines]), "utf-8")
-        rows, first = read_rows(self._file, self._sensor, self._data, False), len(self._examples)
+        table = read_lines([*self._examples, *lines], self._heading, "input", self._data)
+        rows, first = rows_of(table, self._sensor, labelled=False), len(self._examples)
         if len(rows.times) != first + len(lines):
             raise CoveyError("it has a line that is no row of its table.")
         self._examples += lines[: _EXAMPLES - first]

@@ -7,22 +7,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from covey.data.content import as_reason
 from covey.data.readers.formats import mistaken
 from covey.data.readers.framing import LONGEST_RECORD
-from covey.data.recording import Recording
-from covey.data.wearables.fusion import fuse
 from covey.errors import CoveyError, UnreadableError
 from covey.experiment.schema import Experiment
-from covey.experiment.signal_settings import Signal
 from covey.inference.live.columns import Columns
+from covey.inference.live.fusing import Fuser
 from covey.inference.live.timeline import Part
 
 log = logging.getLogger("covey")
 
-_HEADER_WITHIN = 100  # lines
 _MOST_FAULTS = 64  # failed readings of one part, after which the rest of it is given up
 _LARGEST = 1e18  # whose square is still a float32
-_CONTEXT, _MOST_HELD = 128, 1 << 16  # rows
 
 
 class Tables:
@@ -31,7 +28,8 @@ class Tables:
     def __init__(self, experiment: Experiment) -> None:
         assert experiment.signal
         self._columns, self._encoding = Columns(experiment), experiment.data.encoding or "utf-8"
-        self._fuser = _Fuser(experiment.signal) if experiment.data.wearable else None
+        worn = experiment.data.wearable
+        self._fuser = Fuser(experiment.signal, self._columns.channels) if worn else None
         self._origin: float | None = None
         self._rows = self._faults = 0
         self._warned = False
@@ -54,13 +52,18 @@ class Tables:
             raise UnreadableError(reason)
         lines, self._faults = self._find_header(self._lines(content), pause), 0
         for times, values in self._parsed(lines) if lines else ():
-            sound = np.isfinite(times) & (np.abs(values) < _LARGEST).all(1)
+            filled = np.abs(values) < _LARGEST
+            # Sensors that share a table may each leave their columns blank in the others' rows.
+            sound = np.isfinite(times) & (filled.any(1) if self._fuser else filled.all(1))
+            values = np.where(filled, values, np.nan)
             if not sound.any():
                 self.trouble = "its rows have blanks"
                 continue
             self._origin = times[sound][0] if self._origin is None else self._origin
             self.trouble, part = None, (times[sound] - self._origin, values[sound])
             yield from self._fuser.add(*part) if self._fuser else [part]
+            if self._fuser and (blank := self._fuser.blank_column()):
+                self.trouble = f"its column {blank} is blank"
         if pause and self._fuser:
             yield from self._fuser.release(everything=True)
 
@@ -69,25 +72,17 @@ class Tables:
         self._rest = rest[-LONGEST_RECORD:]
         if self._cut and lines:
             lines, self._cut = lines[1:], False
-        return [line for line in lines if line.strip(" \t,;")]
+        return [line.lstrip("\ufeff") for line in lines if line.strip(' \t,;|"\ufeff')]
 
     def _find_header(self, lines: list[str], pause: bool) -> list[str]:
         """The lines after the header, which is the first line that has the model's columns."""
         if self._top is None or not (lines or pause):
             return lines
-        top, headed, reasons = self._top + lines, self._columns.headed, []
-        for at in range(min(len(top) - 1, _HEADER_WITHIN)):
-            try:
-                self._columns.learn(top[at], top[at + 1])
-            except CoveyError as error:
-                reasons.append(str(error).removesuffix("."))
-                continue
-            self._top = None
-            return top[at + headed :]
-        if reasons and (pause or len(top) > _HEADER_WITHIN):
-            raise UnreadableError(reasons[0])
-        self._top = top
-        return []
+        top = self._top + lines
+        with as_reason():
+            above = self._columns.learn(top, pause and len(top) > 1)
+        self._top = top if above is None else None
+        return [] if above is None else top[above:]
 
     def _parsed(self, lines: list[str]) -> Iterator[Part]:
         """Halve the lines until the bad ones stand alone. Each still takes up its time."""
@@ -110,49 +105,3 @@ class Tables:
             times = (self._rows + np.arange(len(lines))) / (self._columns.rate or 1)
         self._rows += len(lines)
         yield times, values
-
-
-class _Fuser:
-    """Spreads repeated stamps and smooths a fast sensor, as training did.
-
-    Both look a little ahead and behind, so the latest rows wait, and earlier ones are kept.
-    """
-
-    def __init__(self, signal: Signal) -> None:
-        self._signal, self._sent, self._begun = signal, 0, False
-        self._rows: Part | None = None
-
-    def add(self, times: np.ndarray, values: np.ndarray) -> Iterator[Part]:
-        backwards = np.flatnonzero(np.diff(times) < 0) + 1
-        for run in zip(np.split(times, backwards), np.split(values, backwards), strict=True):
-            if self._rows and (run[0][0] < self._rows[0][-1] or len(self._rows[0]) > _MOST_HELD):
-                yield from self.release(everything=True)
-            old = self._rows or (run[0][:0], run[1][:0])
-            self._rows = np.concatenate([old[0], run[0]]), np.concatenate([old[1], run[1]])
-        if self._rows and len(self._rows[0]) >= _CONTEXT:
-            yield from self.release(everything=False)
-
-    def release(self, everything: bool) -> Iterator[Part]:
-        if not self._rows:
-            return
-        times, values = self._rows
-        settled = times[times <= times[-1] - 1 / self._signal.rate]
-        end = (
-            len(times) if everything else int(np.searchsorted(times, settled.max(initial=-np.inf)))
-        )
-        if end > self._sent:
-            yield self._fused(times, values, slice(self._sent, end))
-            self._sent = end
-        first = int(np.searchsorted(times, times[max(0, self._sent - _CONTEXT)]))
-        self._rows = None if everything else (times[first:], values[first:])
-        self._sent = 0 if everything else self._sent - first
-
-    def _fused(self, times: np.ndarray, values: np.ndarray, rows: slice) -> Part:
-        try:
-            if times[-1] > times[0]:
-                fused = fuse({"": Recording(times, values)}, self._signal)
-                self._begun, times, values = True, fused.times + times[0], fused.values
-        except UnreadableError:
-            if not self._begun and len(times) >= _CONTEXT:  # such as times in the wrong unit
-                raise
-        return times[rows], values[rows]
