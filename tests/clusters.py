@@ -16,7 +16,7 @@ PROGRAMS = Path(sys.executable).parent
 
 
 def ray_with_a_node_killed():
-    """Two real nodes, of which the second dies in round 2, between training and confirming."""
+    """Two real nodes, of which the second dies in round 2, once that has been sent its task."""
     import ray
     from ray.cluster_utils import Cluster
 
@@ -25,16 +25,21 @@ def ray_with_a_node_killed():
     small = {"num_cpus": 1, "object_store_memory": 100 << 20}
     cluster = Cluster(head_node_args=small | {"include_dashboard": False}, initialize_head=True)
     try:
-        second, exchange = cluster.add_node(**small), RayFleet.exchange
+        second, exchange, wait = cluster.add_node(**small), RayFleet.exchange, ray.wait
         cluster.wait_for_nodes()
         options = {"fleet.kind": "ray", "fleet.address": cluster.address}
         ray.init(cluster.address, _node_ip_address="127.0.0.1", log_to_driver=False)
         covey.sweep("e.toml", set=options | {"rounds": 1}, seeds=2, out="sweep")
 
+        def kill_then_wait(calls):
+            ray.wait = wait
+            cluster.remove_node(second, allow_graceful=False)
+            return wait(calls)
+
         def killing(fleet, task, clients):
-            yield from exchange(fleet, task, clients)
             if type(task).__name__ == "Train" and task.round == 2:
-                cluster.remove_node(second, allow_graceful=False)
+                ray.wait = kill_then_wait
+            return exchange(fleet, task, clients)
 
         RayFleet.exchange = killing
         covey.run("e.toml", set=options, out="run")

@@ -1,6 +1,7 @@
 """Clients that come and go, the virtual clock, and the cost model."""
 
 from copy import deepcopy
+from functools import partial
 from itertools import pairwise
 
 import pytest
@@ -60,7 +61,8 @@ def test_stale_models_survive_a_resume():
 
 def test_each_client_is_online_at_its_own_rate():
     experiment = covey.load({"availability": {"online": {"a": 0.25, "*": 0.75}}})
-    away = [name for number in range(2000) for name in offline(experiment, "ab", "ab", number)]
+    trait = partial(experiment.availability.each, clients="ab")
+    away = [name for number in range(2000) for name in offline(experiment, trait, "ab", number)]
     assert away.count("a") == pytest.approx(1500, abs=60)
     assert away.count("b") == pytest.approx(500, abs=60)
 

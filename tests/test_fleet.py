@@ -8,7 +8,7 @@ import torch
 from support import blobs, model_bytes, run
 from zoo import batch_norm
 
-from covey.federation.messages import Journey, Reply, Task, Train
+from covey.federation.messages import Confirm, Journey, Reply, Task, Train
 from covey.fleets.local import LocalFleet
 from covey.updates import wire
 
@@ -28,6 +28,9 @@ def tapped(monkeypatch):
     def tap(self, task, clients):
         sent.append((task, len(clients), content := wire.encode(task)))
         replies = list(exchange(self, wire.decode(content, *get_args(Task)), clients))
+        if isinstance(task, Confirm):  # which the fleet answers itself
+            yield from replies
+            return
         for reply in reversed(replies):
             sent.append((reply, 1, content := wire.encode(reply)))
             yield wire.decode(content, *get_args(Reply))

@@ -127,7 +127,7 @@ def test_half_a_line_in_the_log_is_mended():
 def test_old_checkpoints_are_dropped():
     result = run({"rounds": 9, "strategy": {"name": "scaffold"}}, data=blobs(), model=mlp)
     names = sorted(path.name for path in (result.path / "checkpoints").iterdir())
-    assert names == ["round-00000000.safetensors", "round-00000009.safetensors"]
+    assert names == ["round-00000000.bin", "round-00000009.bin"]
 
 
 @pytest.mark.parametrize(
@@ -202,7 +202,7 @@ def test_two_runs_cannot_share_a_folder():
         run(data=blobs(), model=mlp, out="r", on_round=intrude)
 
 
-@pytest.mark.parametrize("name", ["run.json", "checkpoints/round-00000002.safetensors"])
+@pytest.mark.parametrize("name", ["run.json", "checkpoints/round-00000002.bin"])
 def test_a_damaged_file_is_named(name):
     run(data=blobs(), model=mlp, out="r")
     Path("r", name).write_bytes(Path("r", name).read_bytes()[:-30])

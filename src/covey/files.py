@@ -19,7 +19,7 @@ MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError
 
 
 def write_atomically(
-    path: Path, content: bytes | str, *, durable: bool = True, private: bool = False
+    path: Path, content: bytes | str | list[bytes], *, durable: bool = True, private: bool = False
 ) -> None:
     """Replace `path` in one step.
 
@@ -31,7 +31,7 @@ def write_atomically(
         with naming(path):
             partial.touch(0o600 if private else 0o666)
             with partial.open("wb") as file:
-                file.write(encoded)
+                file.writelines(encoded if isinstance(encoded, list) else [encoded])
                 if durable:
                     file.flush()
                     os.fsync(file.fileno())

@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any
 from covey.api import notices
 from covey.errors import listing
 from covey.federation import privacy
+from covey.federation.messages import Evaluate
 from covey.federation.round import Federation
 from covey.federation.stopping import DIVERGED, Referee
 from covey.models.network import Network
 from covey.models.state import Model
 from covey.runs.cost import cost
 from covey.runs.ledger import Ledger
-from covey.runs.summary import summarise
+from covey.runs.summary import UNLISTED, summarise
+from covey.statistics.scores import Tally, pool
 
 if TYPE_CHECKING:
     from covey.api.simulation import Simulation
@@ -32,19 +34,43 @@ def conclude(
     diverged = referee.verdict == DIVERGED
     held_out = [split for split in ("validation", "test") if server.holders(split)]
     scored = [] if diverged else held_out or ([] if experiment.privacy else ["train"])
-    tallies = {split: found for split in scored if (found := server.evaluate(model, split)[0])}
+    gathered = {split: _gather(federation, model, split) for split in scored}
+    tallies = {split: found for split, (found, _, _) in gathered.items() if found}
     summary = summarise(experiment, federation.problem, referee, ledger.records, tallies)
     summary["cost"] = cost(ledger.records)
-    if ledger.personal:
+    if ledger.archive.personal:
         summary["model"] = "personalised"
     if experiment.privacy:
         # A round that blew up was released, though not kept.
         spent = privacy.spent(experiment, federation.strategy, len(ledger.records) + diverged)
         summary |= {"privacy": spent, "notices": notices.about_privacy(experiment, spent)}
-    elif scored and plan.loaded.diagnose and not ledger.personal:
+    elif scored and plan.loaded.diagnose and not ledger.archive.personal:
         summary["diagnostics"] = plan.loaded.diagnose(network)
-    for split in scored:
-        if absent := [name for name in server.holders(split) if name not in tallies.get(split, ())]:
+    for split, (found, asked, absent) in gathered.items():
+        if found:
+            clients = {"pooled": asked - len(absent), "all": len(server.holders(split))}
+            summary["scores"][split]["clients"] = clients
+        if absent:
             words = f"No {split} scores came from {listing(absent)}, so the figures leave them out."
             summary.setdefault("notices", []).append(words)
     return summary
+
+
+def _gather(
+    federation: Federation, model: Model, split: str
+) -> tuple[dict[str, Tally], int, list[str]]:
+    """The tallies of a split, how many clients were asked, and who did not answer.
+
+    The test split is scored whole, and so is one that a threshold is chosen on, where a sample
+    might lack the rare class. Clients outside the server's sample are pooled as they come.
+    """
+    server = federation.server
+    whole = split == "test" or federation.experiment.evaluation.chooses_threshold
+    sample = server.sample(split)
+    listed, tallies = set(sample), dict(server.tallies(Evaluate(split, model.shared), sample))
+    others = [name for name in server.holders(split) if whole and name not in listed]
+    absent = dict.fromkeys([*(name for name in sample if name not in tallies), *others])
+    for name, tally in server.tallies(Evaluate(split, model.shared, summed=True), others):
+        del absent[name]
+        tallies[UNLISTED] = pool([tallies.get(UNLISTED, {}), tally])
+    return tallies, len(sample) + len(others), list(absent)

@@ -123,17 +123,21 @@ def _side_by_side(ways: Mapping[str, Any], clients: list[str]) -> dict[str, Any]
     The score is a mean over samples, so it pools exactly. A model that diverged scores `None`.
     """
     ways = {way: ways[way] for way in ("personalised", "global", "local") if way in ways}
-    if not (clients and (some := next(filter(None, ways.values()), None))):
+    scored = [it for it in ways.values() if it]
+    listed = [name for name in clients if all(name in it["per_client"] for it in scored)]
+    if not (listed and scored):
         return {}
+    some = scored[0]
     metric = "accuracy" if "accuracy" in some["pooled"] else "mae"
     per_client = {
         name: {"count": some["per_client"][name]["count"]}
         | {way: it and it["per_client"][name][metric] for way, it in ways.items()}
-        for name in clients
+        for name in listed
     }
     count = sum(own["count"] for own in per_client.values())
     pooled = {
         way: it and sum(own["count"] * own[way] for own in per_client.values()) / count
         for way, it in ways.items()
     }
-    return {"metric": metric, "count": count, "pooled": pooled, "per_client": per_client}
+    found = {"metric": metric, "count": count, "clients": len(clients), "pooled": pooled}
+    return found | {"per_client": per_client}

@@ -29,6 +29,7 @@ from covey.models.building import UserCode
 from covey.models.state import Model, Tensors
 from covey.privacy.secret import Secret
 from covey.runs import resuming
+from covey.runs.archive import Archive
 from covey.runs.folder import RunFolder
 from covey.runs.ledger import Ledger
 from covey.statistics.holdings import Problem
@@ -46,7 +47,8 @@ class Simulation:
         weights: A `state_dict` to start from.
         grown: Whether `weights` may have other shapes than the model as it is built.
         problem: An earlier run's classes and fitted scaling, to keep in place of fitting anew.
-        fleet: Opens the fleet for a host. Real devices hold their own data, so theirs has none.
+        fleet: Opens the fleet for a host and the stored states. Real devices hold their own data,
+            so their host has none.
     """
 
     loaded: Loaded
@@ -55,27 +57,27 @@ class Simulation:
     strategy: Strategy | None = None
     grown: bool = False
     problem: Problem | None = None
-    fleet: Callable[[Host], AbstractContextManager[Fleet]] = simulated_fleet
+    fleet: Callable[[Host, Archive], AbstractContextManager[Fleet]] = simulated_fleet
 
     def run(
         self, folder: RunFolder, resume: bool, on_round: OnRound | None = None
     ) -> dict[str, Any]:
         """Train to the end, and return the summary. A new folder is made once all is checked."""
         experiment, code, strategy = self.resolve()
-        ledger, last, states = Ledger(folder), None, dict[str, Tensors]()
+        ledger, last = Ledger(folder), None
         secret = Secret() if experiment.privacy else None
         with ExitStack() as writing:
             if resume and folder.started:
                 writing.enter_context(folder.locked())
-                last, states = ledger.recover()
+                last = ledger.recover()
                 if secret and (name := folder.facts().code.get(KEY)):
                     secret = Secret.load(name)
             # The fleet takes the data over, unless the baselines will need it again.
             afterwards = experiment.baselines.run or experiment.personalisation
             again = bool(afterwards and self.loaded.clients)
             clients = dict(self.loaded.clients) if again else self.loaded.clients
-            host = Host(experiment, code, strategy.correction, secret, clients, states)
-            with self.fleet(host) as fleet:
+            host = Host(experiment, code, strategy.correction, secret, clients)
+            with self.fleet(host, ledger.archive) as fleet:
                 federation, facts, network = agree_on(
                     self, host, strategy, Server(fleet, experiment), bool(last)
                 )

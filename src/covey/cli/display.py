@@ -77,6 +77,8 @@ class Live(logging.Handler):
         scores = "" if loss is None else f"loss {wording.score(loss)}"
         for key, value in list(now.record.get("validation", {}).items())[:1]:
             scores += f"  validation {key} {wording.score(value)}"
+            if sampled := now.record.get("validation_clients"):
+                scores += f" on {sampled:,} clients"
         scores = scores.strip()
         title = f"Round {now.round}/{now.rounds}"
         if console.is_terminal:

@@ -34,7 +34,7 @@ class Device:
         self._host = replace(host, outbox=self._outbox.append)
         self._experiment, self._strategy = host.experiment, strategy
         self._journal, self._floor = Journal(journal), floor
-        described = host.handle(messages.Describe(), [self.name])
+        described = host.handle(messages.Describe(), [self.name], {})
         assert isinstance(described, messages.Holdings)
         self.holding = described.by_client[self.name]
         self.setup: Setup | None = None
@@ -48,10 +48,9 @@ class Device:
             return wire.encode(Done())
         if reason := self._objection(task):
             return wire.encode(Declined(reason))
-        self._host.states = {self.name: self.state(order)}
         if isinstance(task, Train):
             return self._train(order, task)
-        return wire.encode(self._host.handle(task, [self.name]))
+        return wire.encode(self._host.handle(task, [self.name], {self.name: self.state(order)}))
 
     def setup_now(self) -> Setup:
         """What would set a new process up as this one is, with its compressed download."""
@@ -66,9 +65,9 @@ class Device:
 
     def held_out_scores(self, order: Order, model: Tensors) -> dict[str, Tally]:
         """For the owner's own eyes: a model's tally on each held-out split."""
-        self._host.states, found = {self.name: self.state(order)}, {}
+        states, found = {self.name: self.state(order)}, {}
         for split in self._host.clients[self.name].keys() - {"train"}:
-            reply = self._host.handle(Evaluate(split, model), [self.name])
+            reply = self._host.handle(Evaluate(split, model), [self.name], states)
             assert isinstance(reply, Statistics)
             found[split] = reply.tallies()[self.name]
         return dict(sorted(found.items(), reverse=True))
@@ -116,7 +115,7 @@ class Device:
             raise CoveyError("The server has changed the noise.")
         step = flops_a_sample(network, own) * self._experiment.training.batch_size
         torch.set_num_threads(self._experiment.fleet.workers or 1 if step > _WORTH_THREADS else 1)
-        self._host.handle(task, [self.name])
+        self._host.handle(task, [self.name], {})
         self.setup = task
 
     def _train(self, order: Order, task: Train) -> bytes:
@@ -130,14 +129,14 @@ class Device:
         ):
             return wire.encode(Declined("its privacy budget does not cover this exchange"))
         self._outbox.clear()
-        updates = self._host.handle(replace(task, summed=False), [self.name])
-        self._host.handle(messages.Confirm(task.round), [self.name])
+        states = {self.name: self.state(order)}
+        updates = self._host.handle(replace(task, summed=False), [self.name], states)
         assert isinstance(updates, Updates)
         if updates.rejected:
             answer = wire.encode(Declined(updates.rejected[self.name]))
         else:
             answer = wire.encode(Done() if task.offline else self._outbox.pop())
-        entry = Entry(order.digest, self._host.states[self.name], {"": as_tensor(answer)})
+        entry = Entry(order.digest, states[self.name], {"": as_tensor(answer)})
         self._journal.put(moment, entry, private)
         self._journal.prune(task.round, order.kept)
         return answer

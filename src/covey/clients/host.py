@@ -1,7 +1,7 @@
 """Answers the server's tasks for the clients that live in one process."""
 
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
@@ -24,13 +24,15 @@ from covey.strategies import Correction
 from covey.updates.downlink import PublicCopy
 from covey.updates.updates import Update, Updates, merge, screen
 
+Lent = MutableMapping[str, Tensors]
+"""Clients' states, for the length of a task. A host keeps none, so it can be replaced."""
+
 
 @dataclass(eq=False)
 class Host:
-    """Some clients, with their data and their state. A real device is a host of one.
+    """Some clients, with their data. A real device is a host of one.
 
     Attributes:
-        states: Each client's state as of the last confirmed round.
         interrupt: Called between cohorts, so that a fleet can end the work early.
         outbox: See `Release`.
     """
@@ -40,14 +42,11 @@ class Host:
     correction: Correction
     secret: Secret | None
     clients: dict[str, ClientData] = field(default_factory=dict)
-    states: dict[str, Tensors] = field(default_factory=dict)
     interrupt: Callable[[], None] | None = None
     outbox: Callable[[Update], object] | None = None
-    _pending: dict[str, Tensors] = field(default_factory=dict)
-    """State from the round in flight."""
 
-    def handle(self, task: Task, names: Sequence[str]) -> Reply:
-        """Carry out a task for some of the clients."""
+    def handle(self, task: Task, names: Sequence[str], states: Lent) -> Reply:
+        """Carry out a task for some of the clients. Training puts their new state in `states`."""
         release = Release(self.experiment, self.secret, self.outbox)
         match task:
             case messages.Describe():
@@ -65,27 +64,25 @@ class Host:
                     self.experiment, self.code, self.correction, self.clients, task, self.secret
                 )
                 self.public = PublicCopy(self.experiment.compression, task.public, task.version)
-                return Kept.of({})
             case messages.Train():
-                return self._train(task, names, release)
+                return self._train(task, names, states, release)
             case messages.Evaluate():
                 self._learner.receive(task.model)
+                if task.summed and task.split != "train" and not self._learner.personal:
+                    with _blaming(names):
+                        total = self._learner.score_together(names, task.split)
+                    return _statistics(names, [total])
                 return self._each(
-                    names, lambda n: self._learner.score(n, task.split, self._state(n))
+                    names, lambda n: self._learner.score(n, task.split, states.get(n, {}))
                 )
-            case messages.Confirm():
-                pending = {name: self._pending.pop(name) for name in names if name in self._pending}
-                changed = {} if task.void else pending
-                self.states |= changed
-                return Kept.of(changed)
+        return Kept()
 
     def hand_over(self, names: Sequence[str]) -> "Host":
         """Move some clients to a new host."""
         clients = {name: self.clients.pop(name) for name in names}
-        states = {name: self.states.pop(name) for name in names if name in self.states}
-        return Host(self.experiment, self.code, self.correction, self.secret, clients, states)
+        return Host(self.experiment, self.code, self.correction, self.secret, clients)
 
-    def _train(self, task: Train, names: Sequence[str], release: Release) -> Updates:
+    def _train(self, task: Train, names: Sequence[str], lent: Lent, release: Release) -> Updates:
         task = self.caught_up(task)
         self._learner.receive(task.model)
         start = {k: t for k, t in task.model.items() if k in self._learner.parameters}
@@ -93,7 +90,7 @@ class Host:
             cohorts = self._learner.cohorts(task, names)
         groups: list[Updates] = []
         for cohort in cohorts:
-            states = {name: self._state(name) for name in cohort}
+            states = {name: lent.get(name, {}) for name in cohort}
             updates, stacked = self._train_cohort(task, cohort, list(states.values()))
             if task.offline:
                 released, errors = Updates(rejected=screen(updates).rejected), dict[str, Tensors]()
@@ -103,7 +100,7 @@ class Host:
                 old = {key: t for key, t in states[name].items() if not key.startswith("stale/")}
                 kept |= errors.get(name, {})
                 if name not in released.rejected and (kept or len(old) < len(states[name])):
-                    self._pending[name] = old | kept
+                    lent[name] = old | kept
             groups = [merge([*groups, released])] if task.summed else [*groups, released]
         return merge(groups).to("cpu")
 
@@ -131,16 +128,17 @@ class Host:
                     self._train_cohort(task, [name], [state])
             raise
 
-    def _state(self, name: str) -> Tensors:
-        return self._pending.get(name, self.states.get(name, {}))
-
     def _each(self, names: Sequence[str], compute: Callable[[str], Tally]) -> Statistics:
         rows = []
         for name in names:
             with _blaming([name]):
                 rows.append(compute(name))
-        stacked = {key: torch.from_numpy(np.stack([row[key] for row in rows])) for key in rows[0]}
-        return Statistics(list(names), stacked)
+        return _statistics(names, rows)
+
+
+def _statistics(names: Sequence[str], rows: Sequence[Tally]) -> Statistics:
+    stacked = {key: torch.from_numpy(np.stack([row[key] for row in rows])) for key in rows[0]}
+    return Statistics(list(names), stacked)
 
 
 @contextmanager

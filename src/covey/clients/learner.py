@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 import torch
 
 from covey.clients.own_step import run_own_step
-from covey.data.samples import ClientData
+from covey.data.samples import ClientData, Samples, join
 from covey.experiment.schema import Experiment
 from covey.federation.messages import Setup, Train
 from covey.models.building import UserCode, build, with_defaults
 from covey.models.spiking.activity import counting
 from covey.models.state import Tensors, nest, unnest
 from covey.privacy.secret import Secret
-from covey.statistics.scores import Tally
+from covey.statistics.scores import Tally, pool
 from covey.strategies import Correction, Local, LocalStep
-from covey.training.batches import TARGET, encode
+from covey.training.batches import TARGET, Rows, encode
 from covey.training.engine import Engine
 from covey.training.evaluation import evaluate
 from covey.training.layout import choose_layout
@@ -23,6 +23,8 @@ from covey.training.private import PrivateTrainer
 from covey.training.trainer import Job, Trainer
 from covey.updates.attacks import flip_labels
 from covey.updates.updates import Updates
+
+_FEW_SAMPLES = 256
 
 
 class Learner:
@@ -49,17 +51,20 @@ class Learner:
         self._objective = Objective(
             self._network, experiment.training, code.loss, experiment.augmentation
         )
-        self._rows = {
-            name: {split: encode(samples, self._network) for split, samples in data.items()}
+        self._training = {
+            name: encode(data["train"], self._network)
             for name, data in clients.items()
+            if "train" in data
         }
-        self._training = {name: own["train"] for name, own in self._rows.items() if "train" in own}
+        self._held_out: dict[tuple[str, str], Rows] = {}
         if (attack := experiment.attack) and attack.kind == "label-flip":
             for name in self._training.keys() & (attack.clients or ()):
                 columns, classes = self._training[name].columns, setup.problem.classes
                 columns[TARGET] = flip_labels(columns[TARGET], len(classes) if classes else None)
         self._first_local = self._placed({name: setup.model[name] for name in self._in("local")})
-        self._example = next(rows for own in self._rows.values() for rows in own.values())
+        self.personal = bool(self._first_local) or isinstance(correction, LocalStep)
+        """Whether clients may be scored with tensors of their own."""
+        self._example = next(self._rows(name, split) for name in clients for split in clients[name])
         choose_layout(self._objective, self._example, sum(map(len, self._training.values())))
         self._unsaved = {name: buffer.clone() for name, buffer in self._unsaved_buffers().items()}
         self._aware = experiment.compression.width if experiment.compression.aware else None
@@ -132,11 +137,38 @@ class Learner:
 
     def score(self, name: str, split: str, state: Tensors) -> Tally:
         """One client's tally for the model last received, with any tensors of its own."""
-        if self._first_local or isinstance(self._correction, LocalStep):
+        if self.personal:
             self._network.load(self._shared | self._local(state))
+        return self._score(self._rows(name, split), self._clients[name][split])
+
+    def score_together(self, names: Sequence[str], split: str) -> Tally:
+        """The sum of some clients' tallies. Those with a few samples share batches."""
+        total, waiting, count = Tally(), list[Samples](), 0
+        for name in names:
+            samples = self._clients[name][split]
+            if isinstance(samples.x, dict) and len(samples) < _FEW_SAMPLES:
+                waiting.append(samples)
+                count += len(samples)
+            else:
+                total = pool([total, self.score(name, split, {})])
+            if waiting and (count >= self._network.batch_size or name == names[-1]):
+                joined, waiting, count = join(waiting), [], 0
+                total = pool([total, self._score(encode(joined, self._network), joined)])
+        return total
+
+    def _rows(self, name: str, split: str) -> Rows:
+        """Held-out data is encoded when first scored, since most of a crowd's is scored once."""
+        if split == "train":
+            return self._training[name]
+        if (rows := self._held_out.get((name, split))) is None:
+            rows = encode(self._clients[name][split], self._network)
+            if len(self._held_out) < self._experiment.evaluation.clients:
+                self._held_out[name, split] = rows
+        return rows
+
+    def _score(self, rows: Rows, samples: Samples) -> Tally:
         torch.default_generator.manual_seed(self._experiment.seed)  # reading may augment
         by_recording = self._experiment.evaluation.unit == "recording"
-        rows, samples = self._rows[name][split], self._clients[name][split]
         with counting(self._network.module) as spikes:
             tally = evaluate(self._objective, rows, samples, self._code.metrics, by_recording)
         return tally | spikes

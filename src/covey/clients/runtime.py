@@ -39,9 +39,18 @@ def tuned(threads: int, device: str) -> Iterator[None]:
         torch.set_num_threads(before)
 
 
+def return_freed_memory() -> None:
+    """Have glibc give the kernel what is free in the middle of the heap too."""
+    if libc := _glibc():
+        libc.malloc_trim(0)
+
+
 def _keep_freed_memory() -> None:
     """glibc hands large blocks back to the kernel, and each step would fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
+    if libc := _glibc():
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+
+
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None

@@ -1,5 +1,6 @@
 """Samples, and a client's share of them."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
@@ -9,7 +10,7 @@ from xxhash import xxh3_128
 
 from covey.data.traffic import Traffic
 from covey.errors import CoveyError
-from covey.statistics.holdings import SPLITS, Holding, Layout
+from covey.statistics.holdings import SPLITS, Holding, Label, Layout
 
 TRAIN, VALIDATION, TEST = range(3)
 Inputs = dict[str, np.ndarray]
@@ -34,7 +35,7 @@ class OnDemand(Protocol):
         """A fingerprint of the rows."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Samples:
     """Rows of model inputs and targets.
 
@@ -62,9 +63,15 @@ class Samples:
         """The rows at these rising positions."""
         if len(rows) == len(self):
             return self
-        x = self.inputs(rows) if isinstance(self.x, dict) else self.x.select(rows)
-        extras = (None if it is None else it[rows] for it in (self.recording, self.loads))
-        return Samples(x, self.y[rows], *extras)
+        unbroken = len(rows) and (rows[1:] - rows[:-1] == 1).all()  # so that nothing is copied
+        part = slice(rows[0], rows[-1] + 1) if unbroken else rows
+        x = (
+            {k: it[part] for k, it in self.x.items()}
+            if isinstance(self.x, dict)
+            else self.x.select(rows)
+        )
+        extras = (None if it is None else it[part] for it in (self.recording, self.loads))
+        return Samples(x, self.y[part], *extras)
 
     def units(self) -> tuple[np.ndarray, np.ndarray]:
         """What must stay whole, recordings or else rows: each one's first row, and each row's."""
@@ -94,7 +101,8 @@ def join(parts: Sequence[Samples]) -> Samples:
     """All the rows of `parts`, in order, with each part's recordings kept apart."""
     if len(parts) == 1:
         return parts[0]
-    if any(part.layouts() != parts[0].layouts() for part in parts):
+    first = parts[0].layouts()
+    if any(part.layouts() != first for part in parts):
         raise CoveyError("The samples differ in shape or type, so they cannot be put together.")
     held = [part.x for part in parts if isinstance(part.x, dict)]
     lazy = [part.x for part in parts if not isinstance(part.x, dict)]
@@ -132,11 +140,7 @@ def holding(name: str, data: ClientData) -> Holding:
     if any(other != layouts[0] for other in layouts):
         raise CoveyError(f"Client {name!r}: its splits differ in the shape or type of a sample.")
     inputs, target = layouts[0]
-    counts = {
-        split: dict(zip(*(a.tolist() for a in np.unique(it.y, return_counts=True)), strict=True))
-        for split, it in data.items()
-        if target.kind != "float"
-    }
+    counts = {split: _counts(it.y) for split, it in data.items() if target.kind != "float"}
     labels = sorted({label for found in counts.values() for label in found})
     return Holding(
         inputs,
@@ -149,10 +153,18 @@ def holding(name: str, data: ClientData) -> Holding:
     )
 
 
+def _counts(labels: np.ndarray) -> dict[Label, int]:
+    if labels.size < 200:  # where NumPy's overhead is all the time
+        return Counter(labels.ravel().tolist())
+    return dict(zip(*(it.tolist() for it in np.unique(labels, return_counts=True)), strict=True))
+
+
 def _digest(data: ClientData) -> str:
     digest = xxh3_128()
     for split, samples in data.items():
-        arrays = {"y": samples.y, "recording": samples.units()[1]}
+        arrays = {"y": samples.y}
+        if samples.recording is not None:
+            arrays["recording"] = samples.units()[1]
         if samples.loads is not None:
             arrays["loads"] = samples.loads
         if isinstance(samples.x, dict):
@@ -160,7 +172,7 @@ def _digest(data: ClientData) -> str:
         else:
             digest.update(samples.x.digest())
         for key, array in arrays.items():
-            digest.update(f"{split} {key} {array.shape} {array.dtype}".encode())
+            digest.update(f"{split} {key} {array.shape} {array.dtype.str}".encode())
             digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
 

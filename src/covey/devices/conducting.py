@@ -140,23 +140,23 @@ def _train(
         plan,
         loaded=Loaded(settings, {}, Findings(readings=agreed.hello.readings), agreed.hello.split),
         problem=folder.facts().problem if folder.started else None,
-        fleet=lambda host: nullcontext(RemoteFleet(desk, host)),
+        fleet=lambda host, archive: nullcontext(RemoteFleet(desk, host, archive)),
     )
     plan.run(folder, resume=True, on_round=on_round)
 
 
 def _hand_out(folder: RunFolder, desk: Desk) -> None:
     """Offer the stored final model, which a device that has restarted needs setting up for."""
-    (last, states), experiment = Ledger(folder).recover(), folder.experiment()
-    host = Host(experiment, UserCode(), Correction(), None, {}, states)
-    server = Server(RemoteFleet(desk, host), experiment)
+    ledger, experiment = Ledger(folder), folder.experiment()
+    last, host = ledger.recover(), Host(experiment, UserCode(), Correction(), None)
+    server = Server(RemoteFleet(desk, host, ledger.archive), experiment)
     server.set_up(experiment, folder.facts().problem, last.model, {})
     summary = folder.summary() or {}
     outcome = {key: summary[key] for key in _OUTCOME if key in summary}
     if "forecast" in outcome:
         outcome["forecast"] = {"band": outcome["forecast"].get("band")}
     finish = wire.encode(Finish(last.model.shared, json.dumps(outcome)))
-    if absent := desk.finish(finish, kept_moments(states), linger=True):
+    if absent := desk.finish(finish, kept_moments(ledger.archive), linger=True):
         log.warning(
             "%s did not come for the final model. To offer it again, serve with --resume.",
             listing(absent),

@@ -14,6 +14,9 @@ class Evaluation(Section):
 
     every: Count = 1
     """Rounds between validations. Test data is scored once, at the end."""
+    clients: Count = 1000
+    """With more clients than this, so many are drawn once by the seed. Only they validate, and only
+    their own scores are listed. The test scores are pooled over every client."""
     unit: Literal["sample", "recording"] = "sample"
     """`recording` averages a recording's windows, or a patient's images, into one prediction."""
     clinical: bool | None = None

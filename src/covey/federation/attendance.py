@@ -23,9 +23,9 @@ class Attendance:
         self, experiment: Experiment, server: Server, record: dict[str, Any], offline: list[str]
     ) -> None:
         self._experiment, self._server, self._record = experiment, server, record
-        self._offline, everyone = offline, server.holders("train")
+        self._offline = offline
         clocked = experiment.availability.clocked and not server.real
-        self._clock = Clock(experiment, everyone) if clocked else None
+        self._clock = Clock(experiment, server.trait) if clocked else None
         self._note("offline", offline)
 
     def train_offline(self, task: Train, flops: float) -> None:

@@ -1,10 +1,14 @@
 """Which of a round's clients are online, by the seed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from covey.errors import CoveyError, suggestion
 from covey.experiment.schema import Experiment
 from covey.randomness import derive
+
+Trait = Callable[[str], Mapping[str, Any]]
+"""For a key of `availability`, each client's value."""
 
 
 def resolve(experiment: Experiment) -> Experiment:
@@ -54,12 +58,10 @@ def present(experiment: Experiment, clients: Sequence[str], round: int) -> list[
     return [name for name in clients if joins.get(name, 1) <= round < leaves.get(name, round + 1)]
 
 
-def offline(
-    experiment: Experiment, everyone: Sequence[str], chosen: Sequence[str], round: int
-) -> list[str]:
+def offline(experiment: Experiment, trait: Trait, chosen: Sequence[str], round: int) -> list[str]:
     """Those of the chosen whose coin, their own for this round, keeps them off the network."""
     if experiment.availability.online is None:
         return []
-    chances = experiment.availability.each("online", everyone)
+    chances = trait("online")
     coins = {name: derive(experiment.seed, "online", round, name) / 2**63 for name in chosen}
     return [name for name in chosen if coins[name] >= chances[name]]

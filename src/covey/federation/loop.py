@@ -22,7 +22,7 @@ class Checkpoint:
     """The state of compressed downloads."""
 
 
-Commit = Callable[[Checkpoint, dict[str, Tensors], Record, float], Record]
+Commit = Callable[[Checkpoint, dict[str, bytes], Record, float], Record]
 """Stores a checkpoint, the clients' changed state and the record, given when the round began."""
 
 

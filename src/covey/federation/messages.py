@@ -31,24 +31,28 @@ class Measure:
 
 @dataclass(frozen=True)
 class Evaluate:
-    """Score these shared tensors on one split."""
+    """Score these shared tensors on one split. If `summed`, tallies may be added on their way."""
 
     split: str
     model: Tensors
+    summed: bool = False
 
 
 @dataclass(frozen=True)
 class Statistics:
-    """The reply to `Measure` and `Evaluate`. Each tensor has a leading axis over `clients`."""
+    """The reply to `Measure` and `Evaluate`. Each tensor has a leading axis over `clients`.
+
+    Once summed, that axis has one entry.
+    """
 
     clients: list[str]
     values: Tensors
 
     def tallies(self) -> dict[str, Tally]:
-        """Each client's own."""
+        """Each client's own. A sum goes to the first, and leaves the others' empty."""
         arrays = {key: tensor.numpy() for key, tensor in self.values.items()}
         return {
-            name: {key: np.asarray(array[row]) for key, array in arrays.items()}
+            name: {key: np.asarray(array[row]) for key, array in arrays.items() if row < len(array)}
             for row, name in enumerate(self.clients)
         }
 
@@ -126,27 +130,11 @@ class Journey:
 class Kept:
     """The reply to `Setup` and `Confirm`.
 
-    Simulated clients have no disk, so this holds the state that changed, under
-    `POSITION IN clients/NAME`, for the run folder to keep. The server does not look inside.
+    Simulated clients have no disk, so their fleet answers `Confirm` itself, with the packed states
+    that changed, for the run folder to keep. The server does not look inside.
     """
 
-    clients: list[str]
-    tensors: Tensors
-
-    @staticmethod
-    def of(states: dict[str, Tensors]) -> "Kept":
-        """Pack the states of some clients."""
-        numbered = enumerate(states.values())
-        flat = {f"{row}/{name}": tensor for row, own in numbered for name, tensor in own.items()}
-        return Kept(list(states), flat)
-
-    def states(self) -> dict[str, Tensors]:
-        """Each client's state."""
-        states: dict[str, Tensors] = {name: {} for name in self.clients}
-        for key, tensor in self.tensors.items():
-            row, _, name = key.partition("/")
-            states[self.clients[int(row)]][name] = tensor
-        return states
+    states: dict[str, bytes] = field(default_factory=dict)
 
 
 Task = Describe | Measure | Setup | Train | Evaluate | Confirm

@@ -93,7 +93,7 @@ def spent(experiment: Experiment, strategy: Strategy, rounds: int) -> dict[str, 
 def sample(clients: list[str], fraction: float, secret: Secret, round: int) -> list[str]:
     """Each client by a secret coin of its own, which is what the accounting assumes."""
     coins = secret.generator("clients", round).random(len(clients))
-    return [name for name, coin in zip(clients, coins, strict=True) if coin < fraction]
+    return [clients[number] for number in (coins < fraction).nonzero()[0]]
 
 
 def noisy_mean(

@@ -1,6 +1,7 @@
 """Before round 1: agree on the problem, and fit discriminants, scaling and class weights."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import fields, replace
 from math import isqrt
 
@@ -97,9 +98,10 @@ def fit(experiment: Experiment, problem: Problem, server: Server) -> Problem:
         or (scaling.target != "none" and not scaling.target_bounds)
         or floors.wanted(experiment)
     ):
-        measured = server.measure(problem)
+        measured: Iterable[Tally] = server.measure(problem)
         if floors.wanted(experiment):
             place = floors.feature(experiment, problem.inputs["x"].shape[0])
+            measured = list(measured)
             problem = replace(
                 problem, floors=floors.fit(place, [it.pop("motion") for it in measured])
             )
@@ -168,11 +170,11 @@ def _discriminate(problem: Problem, shrinkage: float, server: Server) -> Problem
             f"signal.lda takes {inputs:,} values a window, and with {clients:,} clients the limit "
             f"is {isqrt(_MOST_SCATTER // clients):,}. Lower signal.bands or signal.rate."
         )
-    fitted = discriminants.fit(problem.projection, server.measure(problem), shrinkage)
+    fitted = discriminants.fit(problem.projection, list(server.measure(problem)), shrinkage)
     return replace(problem, projection=fitted)
 
 
-def _merged(measured: list[Tally]) -> dict[str, Moments]:
+def _merged(measured: Iterable[Tally]) -> dict[str, Moments]:
     merged: dict[str, Moments] = {}
     for values in measured:
         for key in dict.fromkeys(name.rpartition("/")[0] for name in values):

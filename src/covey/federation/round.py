@@ -8,7 +8,7 @@ from covey.errors import CoveyError
 from covey.experiment.schema import Experiment, Training
 from covey.federation import availability, privacy
 from covey.federation.attendance import Attendance
-from covey.federation.messages import Train
+from covey.federation.messages import Evaluate, Train
 from covey.federation.server import Server
 from covey.models.state import Model, Tensors, nest
 from covey.privacy.secret import Secret
@@ -16,12 +16,15 @@ from covey.randomness import generator
 from covey.statistics.holdings import Problem
 from covey.statistics.scores import pool, scores
 from covey.strategies import Strategy
+from covey.updates import wire
 from covey.updates.compression import like_parameters
 from covey.updates.downlink import Downlink
 from covey.updates.updates import Updates
 
 Record = dict[str, Any]
 """One line of `rounds.jsonl`."""
+
+_SCORED_APART = 200  # clients; more are worth putting in shared batches
 
 
 @dataclass(frozen=True)
@@ -86,11 +89,10 @@ class Round:
             self.clients = choose(present, fraction, experiment.seed, number)
         self.record: Record = {"round": number, "seconds": 0.0, "bytes_up": 0, "bytes_down": 0}
         self.clients = list(dict.fromkeys(federation.strategy.choose(state, self)))
-        if strangers := set(self.clients).difference(self.everyone):
-            raise CoveyError(
-                f"The strategy chose {strangers.pop()!r}, which is no training client."
-            )
-        self._offline = availability.offline(experiment, self.everyone, self.clients, number)
+        for name in self.clients:
+            if not ((held := self._server.holdings.get(name)) and "train" in held.samples):
+                raise CoveyError(f"The strategy chose {name!r}, which is no training client.")
+        self._offline = availability.offline(experiment, self._server.trait, self.clients, number)
         offline = set(self._offline)
         self.clients = [name for name in self.clients if name not in offline]
         self.record |= {
@@ -147,7 +149,7 @@ class Round:
         """The state of compressed downloads, for the checkpoint."""
         return self._downlink.state() if self._downlink else {}
 
-    def confirm(self) -> dict[str, Tensors]:
+    def confirm(self) -> dict[str, bytes]:
         """Let the clients keep this round's state. Return what must be stored for them."""
         states = self._server.confirm(self.number, self.clients, self._void)
         return states | (
@@ -186,9 +188,13 @@ class Round:
         return self.score(model, "validation")
 
     def score(self, model: Model, split: str) -> dict[str, float]:
-        """A model's pooled scores on one split; none if nobody scores it."""
-        if not self._server.holders(split):
+        """A model's scores on one split, pooled over the server's sample of its holders."""
+        if not (clients := self._server.sample(split)):
             return {}
-        tallies, sent = self._server.evaluate(model, split)
+        task = Evaluate(split, model.shared, summed=len(clients) > _SCORED_APART)
+        tallies = [tally for _, tally in self._server.tallies(task, clients)]
+        sent = wire.length(task) * len(tallies)
         self.record["bytes_down_to_evaluate"] = self.record.get("bytes_down_to_evaluate", 0) + sent
-        return scores(pool(tallies.values()), self._federation.problem.positive)
+        if len(clients) < len(self._server.holders(split)):
+            self.record[f"{split}_clients"] = len(tallies)
+        return scores(pool(tallies), self._federation.problem.positive)

@@ -1,7 +1,9 @@
 """The server's side of each task. It sees counts, sums and updates, and never a sample."""
 
-from collections.abc import Sequence
-from typing import TypeVar
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from heapq import nsmallest
+from typing import Any, TypeVar
 
 from covey.experiment.schema import Experiment
 from covey.federation import availability
@@ -20,13 +22,15 @@ from covey.federation.messages import (
     Train,
 )
 from covey.models.state import Model, Tensors
+from covey.randomness import derive
 from covey.statistics.holdings import SPLITS, Holding, Problem
 from covey.statistics.scores import Tally
-from covey.updates import wire
 from covey.updates.downlink import Downlink
 from covey.updates.updates import Updates, merge, screen, total
 
 Expected = TypeVar("Expected")
+
+_AT_ONCE = 2000  # clients whose counts, scores and lent states memory holds together
 
 
 class Server:
@@ -43,9 +47,9 @@ class Server:
         """Learn what any new clients hold, and return whether there were any."""
         if not (names := self._fleet.clients()[len(self.holdings) :]):
             return False
-        replies = self._ask(Describe(), names, Holdings)
-        found = {name: held for reply in replies for name, held in reply.by_client.items()}
-        self.holdings = known = self.holdings | {name: found[name] for name in names}
+        self.holdings = known = self.holdings | dict(self._describe(names))
+        self._samples: dict[str, list[str]] = {}
+        self._traits: dict[str, dict[str, Any]] = {}
         self._holders = {
             split: [name for name in known if split in known[name].samples] for split in SPLITS
         }
@@ -56,9 +60,23 @@ class Server:
         """The clients with samples in a split."""
         return self._holders[split]
 
-    def measure(self, problem: Problem) -> list[Tally]:
+    def sample(self, split: str) -> list[str]:
+        """At most `evaluation.clients` of them: the same each round, so that rounds compare."""
+        most, seed = self._experiment.evaluation.clients, self._experiment.seed
+        if len(holders := self.holders(split)) > most and split not in self._samples:
+            drawn = set(nsmallest(most, holders, key=lambda name: derive(seed, "scored", name)))
+            self._samples[split] = [name for name in holders if name in drawn]
+        return self._samples.get(split, holders)
+
+    def trait(self, key: str) -> dict[str, Any]:
+        """Each training client's value of a setting in `availability`."""
+        if key not in self._traits:
+            self._traits[key] = self._experiment.availability.each(key, self.holders("train"))
+        return self._traits[key]
+
+    def measure(self, problem: Problem) -> Iterator[Tally]:
         """Statistics of the training data of each client that is there from the start."""
-        return list(self._statistics(Measure(problem), self.present(1)).values())
+        return (tally for _, tally in self.tallies(Measure(problem), self.present(1)))
 
     def present(self, round: int) -> list[str]:
         """The training clients that have joined by this round, and have not left."""
@@ -79,22 +97,35 @@ class Server:
         merged = merge([total(reply) for reply in replies] if task.summed else replies)
         return merged, [reply for reply in arrived if isinstance(reply, Journey)]
 
-    def evaluate(self, model: Model, split: str) -> tuple[dict[str, Tally], int]:
-        """Each holder's tally for a split, and the bytes sent to them."""
-        task, clients = Evaluate(split, model.shared), self.holders(split)
-        tallies = self._statistics(task, clients)
-        return tallies, wire.length(task) * len(tallies)
+    def tallies(
+        self, task: Measure | Evaluate, clients: Sequence[str]
+    ) -> Iterator[tuple[str, Tally]]:
+        """The name and the tally of each of these clients that answers."""
+        for part in _parts(clients):
+            replies = self._ask(task, part, Statistics)
+            found = {name: tally for reply in replies for name, tally in reply.tallies().items()}
+            yield from ((name, found[name]) for name in part if name in found)
 
-    def confirm(self, round: int, clients: Sequence[str], void: bool) -> dict[str, Tensors]:
+    def confirm(self, round: int, clients: Sequence[str], void: bool) -> dict[str, bytes]:
         """Let clients keep a round's state. Return what simulated ones need stored."""
         replies = self._ask(Confirm(round, void), clients, Kept)
-        states = {name: own for reply in replies for name, own in reply.states().items()}
+        states = {name: own for reply in replies for name, own in reply.states.items()}
         return dict(sorted(states.items()))
 
-    def _statistics(self, task: Task, clients: Sequence[str]) -> dict[str, Tally]:
-        replies = self._ask(task, clients, Statistics)
-        found = {name: tally for reply in replies for name, tally in reply.tallies().items()}
-        return {name: found[name] for name in clients if name in found}
+    def _describe(self, clients: Sequence[str]) -> Iterator[tuple[str, Holding]]:
+        for part in _parts(clients):
+            replies = self._ask(Describe(), part, Holdings)
+            found = {name: held for reply in replies for name, held in reply.by_client.items()}
+            first = found[part[0]]
+            for name in part:
+                held = found[name]
+                if (held.inputs, held.target) == (first.inputs, first.target):
+                    held = replace(held, inputs=first.inputs, target=first.target)  # half its size
+                yield name, held
 
     def _ask(self, task: Task, clients: Sequence[str], kind: type[Expected]) -> list[Expected]:
         return [reply for reply in self._fleet.exchange(task, clients) if isinstance(reply, kind)]
+
+
+def _parts(clients: Sequence[str]) -> Iterator[Sequence[str]]:
+    return (clients[start : start + _AT_ONCE] for start in range(0, len(clients), _AT_ONCE))

@@ -13,11 +13,11 @@ from covey.errors import CoveyError, missing_extra
 from covey.experiment.schema import Fleet
 from covey.fleets.processes import cores
 
+_REACHABLE = "ray._private.ray_constants.ENABLE_RAY_CLUSTER"
+
 
 def connect(settings: Fleet) -> Any:
     """The `ray` module, connected. A connection that the caller has made already is kept."""
-    if not settings.address and "ray" not in sys.modules:
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system: only 127.0.0.1
     try:
         import ray
     except ImportError:
@@ -40,10 +40,13 @@ def connect(settings: Fleet) -> Any:
     Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
     alone = {"HOME": home, "USERPROFILE": home, "RAY_USAGE_STATS_ENABLED": "0"}
     alone |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "PYTHONPATH": os.pathsep.join(sys.path)}
-    with patch.dict(os.environ, alone):
+    # Despite its name, that variable keeps Ray to 127.0.0.1 on any system. This process read it on
+    # importing Ray, and would turn 127.0.0.1 into its address on the network.
+    with patch.dict(os.environ, alone), patch(_REACHABLE, new=False):
         ray.init(
             "local",
             num_cpus=settings.workers or cores(),
+            resources={"TPU": 0},  # on a machine with one, Ray would ask Google's metadata
             include_dashboard=False,
             _node_ip_address="127.0.0.1",
             **quiet,

@@ -9,11 +9,12 @@ from covey.experiment.schema import Experiment
 from covey.federation.fleet import Fleet
 from covey.fleets.local import local_fleet
 from covey.fleets.ray import ray_fleet
+from covey.runs.archive import Archive
 
 
-def simulated_fleet(whole: Host) -> AbstractContextManager[Fleet]:
+def simulated_fleet(whole: Host, archive: Archive) -> AbstractContextManager[Fleet]:
     """The fleet that the host's experiment names, with the host's clients."""
-    return (ray_fleet if whole.experiment.fleet.kind == "ray" else local_fleet)(whole)
+    return (ray_fleet if whole.experiment.fleet.kind == "ray" else local_fleet)(whole, archive)
 
 
 def device_of(experiment: Experiment) -> str:

@@ -3,6 +3,7 @@
 import heapq
 import logging
 import os
+import pickle
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,14 +11,20 @@ from dataclasses import replace
 from typing import get_args
 
 from covey.clients.host import Host
-from covey.clients.runtime import tuned
+from covey.clients.runtime import return_freed_memory, tuned
+from covey.data.samples import ClientData
 from covey.errors import ClientError
-from covey.federation.messages import Reply, Task
+from covey.federation.messages import Confirm, Reply, Task
+from covey.federation.states import States
 from covey.fleets import channel, processes
+from covey.fleets.keeping import Keeper
 from covey.fleets.processes import Inbox, Worker
+from covey.runs.archive import Archive
 from covey.updates import wire
 
 log = logging.getLogger("covey")
+
+_BYTES_A_PART = 32 << 20
 
 
 class LocalFleet:
@@ -25,8 +32,8 @@ class LocalFleet:
 
     real = False
 
-    def __init__(self, names: list[str], inbox: Inbox) -> None:
-        self._names, self._inbox = names, inbox
+    def __init__(self, names: list[str], inbox: Inbox, archive: Archive) -> None:
+        self._names, self._inbox, self._keeper = names, inbox, Keeper(archive)
         self._home: dict[str, int] = {}
         self._places: list[Host | Worker] = []
         self._waiting = 0
@@ -38,6 +45,9 @@ class LocalFleet:
 
     def exchange(self, task: Task, clients: Sequence[str]) -> Iterator[Reply]:
         """Start the workers on their clients, do this process's share, then collect."""
+        if isinstance(task, Confirm):
+            yield self._keeper.confirm(task, clients)
+            return
         shares: dict[Host | Worker, list[str]] = {}
         for name in clients:
             shares.setdefault(self._places[self._home[name]], []).append(name)
@@ -45,11 +55,13 @@ class LocalFleet:
         for place, names in shares.items():
             if isinstance(place, Worker):
                 encoded = encoded or wire.encode(task)
-                place.send([*channel.pack(("task", names)), encoded])
-                self._waiting += 1
+                self._send(place, encoded, names, self._keeper.lend(task, names))
         for place, names in shares.items():
             if isinstance(place, Host):
-                yield place.handle(task, names)
+                states = States(self._keeper.view(task))
+                reply = place.handle(task, names, states)
+                self._keeper.take_back(states.changed)
+                yield reply
         while self._waiting or self._arrived:
             if not self._arrived:
                 self._receive()
@@ -59,17 +71,40 @@ class LocalFleet:
         """Place a host on a worker, or else in this process."""
         self._home |= dict.fromkeys(host.clients, len(self._places))
         if worker:
+            # Data that is read on demand may be shared among clients, so it goes in one piece.
+            lazy = {name: data for name, data in host.clients.items() if _bytes(data) is None}
+            setting = (sys.path, os.getcwd(), (threads, host.experiment.device))  # noqa: PTH109
             try:
-                setting = (sys.path, os.getcwd(), (threads, host.experiment.device))  # noqa: PTH109
-                worker.send([*channel.pack(("open", setting)), *channel.pack(host)])
-                self._waiting += 1
-                self._receive()
-                self._places.append(worker)
-                return
+                self._call(worker, ("open", setting), channel.pack(replace(host, clients=lazy)))
             except Exception as error:  # the sums keep their order, so only the time changes
                 reason = str(error).strip().splitlines()[-1:]
                 log.warning("Your model or data cannot go to another core: %s", "".join(reason))
+            else:
+                self._move([name for name in host.clients if name not in lazy], host, worker)
+                self._places.append(worker)
+                return
         self._places.append(replace(host, interrupt=self._look))
+
+    def _move(self, names: list[str], host: Host, worker: Worker) -> None:
+        """Send arrays a part at a time, and let go of each, so that memory holds them once."""
+        part, size = {}, 0
+        for name in names:
+            part[name] = host.clients.pop(name)
+            size += _bytes(part[name]) or 0
+            if size >= _BYTES_A_PART or name == names[-1]:
+                # With this protocol they arrive writable, so torch need not copy them.
+                self._call(worker, ("clients", None), [pickle.dumps(part, protocol=4)])
+                part, size = {}, 0
+                return_freed_memory()
+
+    def _call(self, worker: Worker, head: object, body: channel.Frames) -> None:
+        worker.send([*channel.pack(head), *body])
+        self._waiting += 1
+        self._receive()
+
+    def _send(self, worker: Worker, task: bytes, names: list[str], lent: dict[str, bytes]) -> None:
+        worker.send([*channel.pack(("task", (names, [*lent]))), task, *lent.values()])
+        self._waiting += 1
 
     def _look(self) -> None:
         """Raise a worker's error now, and not after this process's own share."""
@@ -84,18 +119,25 @@ class LocalFleet:
                 f"A worker ended with code {worker.process.wait()}. If memory ran out, lower "
                 "fleet.workers, and go on with --resume."
             )
-        if error := channel.unpack(frames[:1]):
-            raise error
-        self._arrived += [wire.decode(frame, *get_args(Reply)) for frame in frames[1:]]
+        if isinstance(changed := channel.unpack(frames[:1]), Exception):
+            raise changed
+        self._keeper.take_back(dict(zip(changed, frames[2:], strict=True)))
+        self._arrived += [wire.decode(frame, *get_args(Reply)) for frame in frames[1:2]]
+
+
+def _bytes(data: ClientData) -> int | None:
+    """Of a client's inputs, unless they are read on demand."""
+    held = [it.x for it in data.values() if isinstance(it.x, dict)]
+    return sum(it.nbytes for x in held for it in x.values()) if len(held) == len(data) else None
 
 
 @contextmanager
-def local_fleet(whole: Host) -> Iterator[LocalFleet]:
+def local_fleet(whole: Host, archive: Archive) -> Iterator[LocalFleet]:
     """Spread a host's clients over `fleet.workers` cores, taking them out of `whole`."""
     cores, device = whole.experiment.fleet.workers or 1, whole.experiment.device
     shares = balance(whole, 1 if device != "cpu" else min(cores, len(whole.clients)))
     threads, inbox = cores // len(shares), Inbox()
-    fleet = LocalFleet(list(whole.clients), inbox)
+    fleet = LocalFleet(list(whole.clients), inbox, archive)
     workers = processes.borrow(len(shares) - 1, inbox)
     try:
         with tuned(threads, device):

@@ -10,6 +10,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from queue import SimpleQueue
+from typing import IO
 
 from covey.fleets import channel
 from covey.fleets.channel import Frames
@@ -31,7 +32,9 @@ class Worker:
             env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
             start_new_session=True,  # Ctrl-C is for the parent, which then ends its workers
         )
-        assert self.process.stdout
+        assert self.process.stdin and self.process.stdout
+        for pipe in (self.process.stdin, self.process.stdout):
+            _widen(pipe)
         channel.listen(self.process.stdout, lambda frames: self.inbox.put((self, frames)))
 
     def send(self, frames: Frames) -> None:
@@ -47,6 +50,15 @@ class Worker:
         with suppress(OSError):
             self.process.stdin.close()
         self.process.wait()
+
+
+def _widen(pipe: IO[bytes]) -> None:
+    """A model that fits in the pipe crosses it without waiting on the other side."""
+    if sys.platform == "linux":
+        import fcntl
+
+        with suppress(OSError):  # past the user's allowance
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
 
 
 def cores() -> int:

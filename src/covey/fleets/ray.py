@@ -4,17 +4,17 @@ import logging
 import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 from covey.clients.host import Host
 from covey.clients.runtime import tuned
 from covey.errors import ClientError, CoveyError
 from covey.experiment.plugins import describe
-from covey.federation.messages import Confirm, Kept, Reply, Setup, Task, Train
-from covey.fleets import channel, cluster
+from covey.federation.messages import Confirm, Reply, Setup, Task, Train
+from covey.fleets import channel, cluster, keeping
 from covey.fleets.local import balance
-from covey.models.state import Tensors
+from covey.runs.archive import Archive
 from covey.updates import wire
 from covey.updates.downlink import PublicCopy
 
@@ -26,32 +26,30 @@ _MOST_DEATHS = 3  # of one share's actors, within one task
 class _Actor:
     """Runs on a node."""
 
-    def __init__(self, frames: channel.Frames, states: bytes) -> None:
+    def __init__(self, frames: channel.Frames) -> None:
         self._runtime = ExitStack()
         self._host: Host = channel.unpack([bytearray(frame) for frame in frames])
-        self._host.states = wire.decode(states, Kept).states()
         self._runtime.enter_context(tuned(1, self._host.experiment.device))
 
-    def handle(self, task: bytes, names: list[str]) -> bytes | CoveyError:
+    def handle(
+        self, task: bytes, names: list[str], lent: dict[str, bytes]
+    ) -> tuple[bytes, dict[str, bytes]] | CoveyError:
         try:
-            return wire.encode(self._host.handle(wire.decode(task, *get_args(Task)), names))
+            return keeping.answer(self._host, task, names, lent)
         except CoveyError as error:
             return error
 
 
 @dataclass(eq=False)
 class _Share:
-    """Some clients, and all that is needed to bring a new actor to where their last one was.
+    """Some clients. Their state comes with each task, so a new actor needs only the host.
 
     Attributes:
         host: A reference to the host as it began, which this process's node keeps.
-        unconfirmed: The training tasks whose state is still pending, each with its clients.
     """
 
     host: Any
-    states: dict[str, Tensors]
     actor: Any = None
-    unconfirmed: list[tuple[Any, list[str]]] = field(default_factory=list)
 
 
 class RayFleet:
@@ -59,8 +57,8 @@ class RayFleet:
 
     real = False
 
-    def __init__(self, whole: Host) -> None:
-        settings = whole.experiment.fleet
+    def __init__(self, whole: Host, archive: Archive) -> None:
+        settings, self._keeper = whole.experiment.fleet, keeping.Keeper(archive)
         self._ray, self._compression = cluster.connect(settings), whole.experiment.compression
         self._names, room = list(whole.clients), cluster.places(settings)
         # Shares beyond the cluster's room, as after a node's loss, double up on its cores.
@@ -72,13 +70,13 @@ class RayFleet:
         for names in balance(whole, min(settings.workers or room, len(self._names))):
             host = whole.hand_over(names)
             try:
-                frames = channel.pack(replace(host, states={}))
+                frames = channel.pack(host)
             except Exception as error:
                 raise CoveyError(
                     f"Your model or data cannot go to Ray. {describe(error)}"
                 ) from error
             stored = self._ray.put([pickle.PickleBuffer(frame) for frame in frames])
-            self.shares.append(share := _Share(stored, host.states))
+            self.shares.append(share := _Share(stored))
             self._home |= dict.fromkeys(names, share)
         free = int(self._ray.available_resources().get("CPU", 0))
         for number, share in enumerate(self.shares):
@@ -90,11 +88,19 @@ class RayFleet:
 
     def exchange(self, task: Task, clients: Sequence[str]) -> Iterator[Reply]:
         """Put the task in the object store once, and have each actor do its share."""
+        if isinstance(task, Confirm):
+            yield self._keeper.confirm(task, clients)
+            return
         ray, asked = self._ray, dict[_Share, list[str]]()
         for name in clients:
             asked.setdefault(self._home[name], []).append(name)
         stored, deaths = ray.put(wire.encode(task)), dict.fromkeys(asked, 0)
-        calls = {share.actor.handle.remote(stored, names): share for share, names in asked.items()}
+
+        def ask(share: _Share) -> Any:
+            lent = self._keeper.lend(task, asked[share])
+            return share.actor.handle.remote(stored, asked[share], lent)
+
+        calls = {ask(share): share for share in asked}
         while calls:
             (call,), _ = ray.wait(list(calls))
             share = calls.pop(call)
@@ -109,13 +115,12 @@ class RayFleet:
                     raise ClientError(f"A Ray worker failed:\n{error}") from None
                 log.warning("A Ray worker was lost. Its clients move to another.")
                 self._start(share, reserve=False)
-                calls[share.actor.handle.remote(stored, asked[share])] = share
+                calls[ask(share)] = share
                 continue
             if isinstance(answer, CoveyError):
                 raise answer
-            reply = wire.decode(answer, *get_args(Reply))
-            self._remember(share, task, stored, asked[share], reply)
-            yield reply
+            self._keeper.take_back(answer[1])
+            yield wire.decode(answer[0], *get_args(Reply))
         self._follow(task)
 
     def _start(self, share: _Share, reserve: bool) -> None:
@@ -123,40 +128,24 @@ class RayFleet:
         if share.actor:
             self._ray.kill(share.actor)
         needs = self._needs | {"num_cpus": int(reserve)}
-        share.actor = self._make.options(**needs).remote(
-            share.host, wire.encode(Kept.of(share.states))
-        )
-        for work in [(wire.encode(self._setup), []), *share.unconfirmed] if self._setup else ():
-            share.actor.handle.remote(*work)
-
-    def _remember(
-        self, share: _Share, task: Task, stored: Any, names: list[str], reply: Reply
-    ) -> None:
-        if isinstance(task, Train):
-            share.unconfirmed.append((stored, names))
-        elif isinstance(task, Confirm) and isinstance(reply, Kept):
-            share.states |= reply.states()
-            settled = set(names)
-            rest = ((it, [k for k in own if k not in settled]) for it, own in share.unconfirmed)
-            share.unconfirmed = [(it, own) for it, own in rest if own]
+        share.actor = self._make.options(**needs).remote(share.host)
+        if self._setup:
+            setup = replace(self._setup, public=self._public.tensors, version=self._public.version)
+            share.actor.handle.remote(wire.encode(setup), [], {})
 
     def _follow(self, task: Task) -> None:
-        """Keep the set-up that a new actor gets in step with the compressed download."""
+        """Keep the set-up that a new actor gets, and follow the compressed download for it."""
         if isinstance(task, Setup):
             self._setup = task
             self._public = PublicCopy(self._compression, task.public, task.version)
         elif isinstance(task, Train) and task.version is not None:
             self._public.catch_up(task.version, task.whole, task.patches)
-        elif isinstance(task, Confirm) and self._setup:
-            self._setup = replace(
-                self._setup, public=self._public.tensors, version=self._public.version
-            )
 
 
 @contextmanager
-def ray_fleet(whole: Host) -> Iterator[RayFleet]:
+def ray_fleet(whole: Host, archive: Archive) -> Iterator[RayFleet]:
     """Spread a host's clients over the cluster, taking them out of `whole`."""
-    fleet = RayFleet(whole)
+    fleet = RayFleet(whole, archive)
     try:
         with tuned(1, "cpu"):
             yield fleet

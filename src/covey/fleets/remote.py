@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Protocol
 
 import torch
@@ -12,6 +13,7 @@ from covey.clients.host import Host
 from covey.federation import messages
 from covey.federation.messages import Holdings, Journey, Kept, Reply, Statistics, Task, Train
 from covey.federation.orders import NEVER, Moment, Order
+from covey.federation.states import States, pack
 from covey.fleets import checks
 from covey.fleets.checks import Expected, Unusable
 from covey.models.state import Tensors, unnest
@@ -62,11 +64,11 @@ class RemoteFleet:
 
     real = True
 
-    def __init__(self, courier: Courier, host: Host) -> None:
-        """`host` has no clients. Its states are those that `Confirm` gave to be stored."""
+    def __init__(self, courier: Courier, host: Host, stored: Mapping[str, bytes]) -> None:
+        """`host` has no clients. `stored` is what `Confirm` gave to be stored."""
         self._courier, self._experiment = courier, host.experiment
         self._extras = host.correction.sends_more
-        self._kept = kept_moments(host.states)
+        self._kept = kept_moments(stored)
         self._counted = dict(self._kept)
         self._held: dict[str, int] = {}
         """The version of the compressed download that each device is known to hold."""
@@ -88,7 +90,7 @@ class RemoteFleet:
             case messages.Confirm():
                 source, target = (self._kept, self._counted)[:: 1 if task.void else -1]
                 target.update({name: source.get(name, NEVER) for name in clients})
-                yield Kept.of({k: {"kept": torch.tensor(it)} for k, it in self._kept.items()})
+                yield Kept({} if task.void else {k: _packed(self._kept[k]) for k in clients})
             case messages.Train():
                 yield from self._train(task, clients)
             case _:
@@ -161,6 +163,11 @@ class RemoteFleet:
         return task.model | unnest("model", public.tensors), parcels
 
 
-def kept_moments(states: Mapping[str, Tensors]) -> dict[str, Moment]:
+@lru_cache(maxsize=4)
+def _packed(moment: Moment) -> bytes:
+    return pack({"kept": torch.tensor(moment)})
+
+
+def kept_moments(stored: Mapping[str, bytes]) -> dict[str, Moment]:
     """From what the run folder stores for each device: its latest update in a stored round."""
-    return {name: (int(own["kept"][0]), int(own["kept"][1])) for name, own in states.items()}
+    return {k: (int(own["kept"][0]), int(own["kept"][1])) for k, own in States(stored).items()}

@@ -1,10 +1,11 @@
 """The program of a worker process: hold a host, and answer its tasks."""
 
 import os
+import pickle
 import sys
 import traceback
 from contextlib import ExitStack
-from typing import Any, get_args
+from typing import Any
 
 from covey.errors import ClientError, CoveyError
 from covey.fleets import channel
@@ -15,8 +16,7 @@ def main() -> None:
     inbox, replies = channel.to_parent()
 
     from covey.clients.runtime import tuned
-    from covey.federation.messages import Task
-    from covey.updates import wire
+    from covey.fleets import keeping
 
     session = ExitStack()
     host: Any = None
@@ -25,17 +25,21 @@ def main() -> None:
         command, argument = channel.unpack([head])
         try:
             if command == "task":
-                reply = host.handle(wire.decode(body[0], *get_args(Task)), argument)
-                answer = [*channel.pack(None), wire.encode(reply)]
+                names, lent = argument[0], dict(zip(argument[1], body[1:], strict=True))
+                reply, changed = keeping.answer(host, body[0], names, lent)
+                answer = [*channel.pack([*changed]), reply, *changed.values()]
+            elif command == "clients":
+                host.clients |= pickle.loads(body[0])
+                answer = channel.pack([])
             elif command == "open":
                 sys.path[:], folder, runtime = argument
                 os.chdir(folder)
                 session.enter_context(tuned(*runtime))
                 host = channel.unpack(body)
-                answer = channel.pack(None)
+                answer = channel.pack([])
             else:
                 session.close()
-                host = reply = None
+                host = None
                 continue
         except CoveyError as error:
             answer = channel.pack(error)
@@ -43,6 +47,8 @@ def main() -> None:
             answer = channel.pack(ClientError(f"A worker failed:\n{traceback.format_exc()}"))
         sys.stdout.flush()
         channel.write(replies, answer)
+        body = answer = []
+        lent = changed = {}
 
 
 if __name__ == "__main__":

@@ -121,8 +121,9 @@ def _own_tensors(folder: RunFolder, client: str | None) -> Tensors:
             "Name the client whose own model you want, with --client. "
             f"{suggestion(client or '', clients)}"
         )
-    _, states, _ = Checkpoints(folder.path / "checkpoints").load()
-    if not any(unnest("model", own) for own in states.values()):
+    checkpoints = Checkpoints(folder.path / "checkpoints")
+    states = checkpoints.load()[1]
+    if not checkpoints.archive.personal:
         raise CoveyError(
             "This run folder lacks the clients' own tensors, which stay on their devices."
             if folder.experiment().model.local

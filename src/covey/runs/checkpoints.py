@@ -1,4 +1,7 @@
-"""One file a round, holding what that round changed."""
+"""One file a round, holding what that round changed.
+
+It has the length of a `Stored` message in 8 bytes, that message, and then clients' packed states.
+"""
 
 import json
 from dataclasses import dataclass
@@ -6,18 +9,22 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 
-from covey.errors import CoveyError
 from covey.federation.loop import Checkpoint
-from covey.federation.messages import Kept
 from covey.federation.round import Record
+from covey.federation.states import States, holds_model
 from covey.files import write_atomically
 from covey.models.state import Model, Role, Tensors
+from covey.runs.archive import Archive, damaged
 from covey.updates import wire
 
 
 @dataclass(frozen=True)
 class Stored:
-    """A checkpoint file. Round 0 holds every tensor of the model, and later ones the shared."""
+    """The server's part. Round 0 holds every tensor of the model, and later ones the shared.
+
+    Attributes:
+        clients: Those whose states follow, each of which has so many bytes as `lengths` says.
+    """
 
     round: int
     version: int
@@ -27,20 +34,20 @@ class Stored:
     state: Tensors
     link: Tensors
     clients: list[str]
-    client_state: Tensors
+    lengths: list[int]
+    personal: bool
 
 
 class Checkpoints:
     """Keeps round 0, the latest round, and any other that holds some client's latest state."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
-        self._latest_of: dict[int, set[str]] = {}
-        """For each file beyond round 0, the clients whose latest state it holds."""
+        self._folder, self.archive = folder, Archive()
 
-    def save(self, checkpoint: Checkpoint, states: dict[str, Tensors], record: Record) -> None:
+    def save(self, checkpoint: Checkpoint, changed: dict[str, bytes], record: Record) -> None:
         """Commit a round. Once the file is in place the round counts, whatever happens next."""
-        number, model, kept = checkpoint.round, checkpoint.model, Kept.of(states)
+        number, model, archive = checkpoint.round, checkpoint.model, self.archive
+        states = changed | archive.stragglers(changed)
         stored = Stored(
             number,
             model.version,
@@ -49,40 +56,42 @@ class Checkpoints:
             model.shared if number else model.tensors,
             checkpoint.state,
             checkpoint.link,
-            kept.clients,
-            kept.tensors,
+            list(states),
+            list(map(len, states.values())),
+            archive.personal or any(map(holds_model, changed.values())),
         )
+        message, path = wire.encode(stored), self._path(number)
         self._folder.mkdir(exist_ok=True)
-        write_atomically(self._path(number), wire.encode(stored))
-        self._supersede(number, set(states))
-        for old in [old for old, names in self._latest_of.items() if not names and old != number]:
-            self._path(old).unlink(missing_ok=True)
-            del self._latest_of[old]
-
-    def load(self) -> tuple[Checkpoint, dict[str, Tensors], Record]:
-        """The latest checkpoint, every client's state, and that round's record."""
-        start = last = self._read(self._path(0))
-        states: dict[str, Tensors] = {}
-        for path in sorted(self._folder.glob("round-*.safetensors"))[1:]:
-            last = self._read(path)
-            states |= Kept(last.clients, last.client_state).states()
-            self._supersede(last.round, set(last.clients))
-        model = Model(start.model | last.model, start.roles, last.version)
-        return Checkpoint(last.round, model, last.state, last.link), states, json.loads(last.record)
-
-    def _supersede(self, number: int, clients: set[str]) -> None:
-        for names in self._latest_of.values():
-            names -= clients
+        write_atomically(path, [len(message).to_bytes(8, "little"), message, *states.values()])
         if number:
-            self._latest_of[number] = clients
+            self._take_in(path, 8 + len(message), stored)
+            archive.prune()
+
+    def load(self) -> tuple[Checkpoint, States, Record]:
+        """The latest checkpoint, the clients' states, which stay on disk, and the record."""
+        start = last = self._read(self._path(0))[1]
+        for path in sorted(self._folder.glob("round-*.bin"))[1:]:
+            end, last = self._read(path)
+            self._take_in(path, end, last)
+        model = Model(start.model | last.model, start.roles, last.version)
+        checkpoint = Checkpoint(last.round, model, last.state, last.link)
+        return checkpoint, States(self.archive), json.loads(last.record)
+
+    def _take_in(self, path: Path, end: int, stored: Stored) -> None:
+        self.archive.add(path, end, stored.clients, stored.lengths)
+        self.archive.personal = stored.personal
 
     def _path(self, number: int) -> Path:
-        return self._folder / f"round-{number:08d}.safetensors"
+        return self._folder / f"round-{number:08d}.bin"
 
-    def _read(self, path: Path) -> Stored:
+    def _read(self, path: Path) -> tuple[int, Stored]:
+        """Where a file's message ends, and that message."""
         try:
-            return wire.decode(path.read_bytes(), Stored)
+            with path.open("rb") as file:
+                size, length = path.stat().st_size, int.from_bytes(file.read(8), "little")
+                stored = wire.decode(file.read(min(length, size)), Stored)
         except (OSError, ValueError, KeyError, SafetensorError):
-            raise CoveyError(
-                f"{path} is missing or damaged. Restore it from a copy, or start a new run."
-            ) from None
+            raise damaged(path) from None
+        if 8 + length + sum(stored.lengths) != size or len(stored.clients) != len(stored.lengths):
+            raise damaged(path)
+        return 8 + length, stored

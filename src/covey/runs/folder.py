@@ -49,6 +49,8 @@ class Facts:
 
 
 _FACTS = TypeAdapter(Facts)
+_latest: dict[int, Facts] = {}
+"""The facts last read or written, by the hash of their text. A crowd's take seconds to parse."""
 
 
 class RunFolder:
@@ -113,8 +115,10 @@ class RunFolder:
         if not self.started:
             raise CoveyError(f"{self.path} is not a run folder: it has no run.json.")
         with stored(self.path / "run.json") as text:
+            if known := _latest.get(hash(text)):
+                return known
             versioned(text, FORMAT_VERSION, self.path)
-            return _FACTS.validate_json(text)
+            return _remember(text, _FACTS.validate_json(text))
 
     def experiment(self) -> Experiment:
         """Every setting of the run."""
@@ -137,7 +141,8 @@ class RunFolder:
 
     def write_facts(self, facts: Facts) -> None:
         """Make the folder a run."""
-        self.write("run.json", _FACTS.dump_json(facts))
+        self.write("run.json", content := _FACTS.dump_json(facts))
+        _remember(content.decode(), facts)
 
     def write_experiment(self, experiment: Experiment) -> None:
         """Store the resolved settings."""
@@ -158,6 +163,12 @@ class RunFolder:
     def write(self, name: str, content: bytes | str) -> None:
         """Replace one file, atomically."""
         write_atomically(self.path / name, content)
+
+
+def _remember(text: str, facts: Facts) -> Facts:
+    _latest.clear()
+    _latest[hash(text)] = facts
+    return facts
 
 
 def _json(value: Any, indent: int | None = None) -> str:

@@ -7,7 +7,6 @@ from covey.errors import CoveyError
 from covey.experiment.schema import Experiment
 from covey.federation.loop import Checkpoint
 from covey.federation.round import Record
-from covey.models.state import Tensors, unnest
 from covey.runs.checkpoints import Checkpoints
 from covey.runs.folder import Facts, RunFolder
 from covey.statistics.holdings import Holding
@@ -20,8 +19,7 @@ class Ledger:
         self._folder = folder
         self._checkpoints = Checkpoints(folder.path / "checkpoints")
         self.records: list[Record] = []
-        self.personal = False
-        """Whether any client keeps model tensors of its own."""
+        self.archive = self._checkpoints.archive
 
     def begin(self, experiment: Experiment, facts: Facts, start: Checkpoint) -> None:
         """Make the folder a run. The facts come last, since they mark it as one."""
@@ -40,9 +38,9 @@ class Ledger:
         if (facts := self._folder.facts()).holdings != holdings:
             self._folder.write_facts(replace(facts, holdings=holdings))
 
-    def recover(self) -> tuple[Checkpoint, dict[str, Tensors]]:
-        """The last committed round and the clients' state. It writes nothing."""
-        last, states, record = self._checkpoints.load()
+    def recover(self) -> Checkpoint:
+        """The last committed round, to which `archive` is brought too. It writes nothing."""
+        last, _, record = self._checkpoints.load()
         self.records = self._folder.records()
         if len(self.records) == last.round - 1:  # stopped between the checkpoint and its line
             self.records.append(record)
@@ -51,19 +49,14 @@ class Ledger:
                 f"{self._folder.path} is damaged: rounds.jsonl has {len(self.records)} rounds, and "
                 f"the last checkpoint is of round {last.round}. Restore it from a copy."
             )
-        self._notice(states)
-        return last, states
+        return last
 
     def commit(
-        self, checkpoint: Checkpoint, states: dict[str, Tensors], record: Record, began: float
+        self, checkpoint: Checkpoint, states: dict[str, bytes], record: Record, began: float
     ) -> Record:
         """Store a round. Its line comes second, so that its time includes the checkpoint."""
         self._checkpoints.save(checkpoint, states, record | {"seconds": perf_counter() - began})
         record = record | {"seconds": perf_counter() - began}
         self._folder.append_record(record)
         self.records.append(record)
-        self._notice(states)
         return record
-
-    def _notice(self, states: dict[str, Tensors]) -> None:
-        self.personal = self.personal or any(unnest("model", own) for own in states.values())

@@ -12,6 +12,9 @@ from covey.statistics import clinical, forecasts, spikes, thresholds
 from covey.statistics.holdings import Problem
 from covey.statistics.scores import Tally, pool, scores
 
+UNLISTED = "\0"
+"""In place of a name: the clients whose tallies came pooled."""
+
 
 def summarise(
     experiment: Experiment,
@@ -76,7 +79,7 @@ def _scored(
     scored: dict[str, Any] = {
         "count": _count(total),
         "pooled": scores(total, problem.positive),
-        "per_client": {name: _own(tally, problem) for name, tally in by_client.items()},
+        "per_client": {k: _own(tally, problem) for k, tally in by_client.items() if k != UNLISTED},
     }
     if "confusion" in total:
         scored["confusion"] = total["confusion"].tolist()

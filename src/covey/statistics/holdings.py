@@ -29,7 +29,7 @@ class Layout:
         return f"{self.kind} of shape {tuple(self.shape)}"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Holding:
     """One client's data, in counts. Each mapping of counts is by split."""
 

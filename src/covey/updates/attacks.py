@@ -23,8 +23,9 @@ def resolve(attack: Attack, clients: list[str], seed: int) -> Attack:
             raise CoveyError(f"attack.fraction of {len(clients)} clients is nobody. Raise it.")
         drawn = generator(seed, "attackers").permutation(len(clients))[:count]
         names = [clients[number] for number in sorted(drawn)]
+    known = set(clients)
     for name in names:
-        if name not in clients:
+        if name not in known:
             raise CoveyError(
                 f"attack.clients: {name!r} does not train. {suggestion(name, clients)}"
             )
@@ -37,11 +38,12 @@ def poison(
 ) -> Updates:
     """Alter the attackers' changes to the parameters, in place. `moment` seeds the noise."""
     strength = attack.strength or 1.0
+    attackers = set(updates.clients).intersection(attack.clients or ())
     for row, client in enumerate(updates.clients):
         own = [
             tensor[row : row + 1] for name, tensor in updates.change.items() if name in parameters
         ]
-        if client not in (attack.clients or ()) or attack.kind == "label-flip" or not own:
+        if client not in attackers or attack.kind == "label-flip" or not own:
             continue
         if attack.kind == "noise":
             random = generator(0, "attack", *moment, client)

@@ -23,6 +23,8 @@ def sentence(summary: Mapping[str, Any]) -> str:
     )
     clients = len(found["per_client"])
     over = f"the {clients:,} clients that have" if clients > 1 else "the client that has"
+    if clients < found["clients"]:
+        over = f"a sample of {clients:,} of the {found['clients']:,} clients that have"
     return f"{wording.metric(found['metric'])}, pooled over {over} a personal model: {scores}."
 
 

@@ -1,0 +1,82 @@
+"""Many clients: state that waits on disk, and scores over a sample."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from support import blobs, model_bytes, run
+from torch import nn
+
+import covey
+from covey.federation import round as rounds
+from covey.federation import server
+from covey.federation.loop import Checkpoint
+from covey.federation.states import pack
+from covey.models.state import Model
+from covey.runs.checkpoints import Checkpoints
+
+
+def linear():
+    return nn.Linear(6, 3)
+
+
+def test_the_checkpoints_hold_each_latest_state_and_little_else():
+    random, expected = np.random.default_rng(0), {}
+    checkpoints, model = Checkpoints(Path("c")), Model({}, {})
+    checkpoints.save(Checkpoint(0, model, {}), {}, {})
+    for number in range(1, 81):
+        drawn = random.choice(200, 20, replace=False).tolist()
+        changed = {f"c{it}": [number, it] for it in drawn}
+        expected |= changed
+        packed = {name: pack({"v": torch.tensor(it)}) for name, it in changed.items()}
+        checkpoints.save(Checkpoint(number, model, {}), packed, {})
+        if number % 20 == 0:
+            _, states, _ = (checkpoints := Checkpoints(Path("c"))).load()
+            assert {name: own["v"].tolist() for name, own in states.items()} == expected
+    # A quarter of a file is left after 13 rounds. Its last state would stay for about 35.
+    assert len(list(Path("c").iterdir())) < 20
+
+
+def test_a_checkpoint_that_is_lost_mid_run_is_named():
+    def lose(_):
+        Path("r/checkpoints/round-00000001.bin").unlink()
+
+    with pytest.raises(covey.CoveyError, match=r"00001\.bin is missing"):
+        run({"strategy": {"name": "scaffold"}}, data=blobs(), model=linear, out="r", on_round=lose)
+
+
+def test_a_run_that_draws_few_resumes_to_the_same_bits():
+    settings = {"rounds": 16, "strategy": {"name": "scaffold", "fraction": 0.2}}
+    settings |= {"model": {"local": ["bias"]}, "availability": {"online": 0.7}}
+    given = {"data": blobs((6,) * 30), "model": linear}
+    whole = run(settings, **given)
+    run(settings | {"rounds": 11}, out="r", **given)
+    resumed = run(settings, out="r", resume=True, **given)
+    assert model_bytes(resumed) == model_bytes(whole)
+    assert resumed.summary["scores"] == whole.summary["scores"]
+
+
+def test_a_sample_validates_and_everyone_tests(monkeypatch):
+    monkeypatch.setattr(server, "_AT_ONCE", 7)
+    monkeypatch.setattr(rounds, "_SCORED_APART", 1)
+    sizes = [*range(3, 22), 300]
+    held = {"validation": blobs(sizes, seed=1), "test": blobs(sizes, seed=2)}
+    result = run({"evaluation": {"clients": 8}}, data=blobs(sizes), model=linear, **held)
+
+    def scores(split, names):
+        x, y = map(torch.cat, zip(*(held[split][name] for name in names), strict=True))
+        output = result.model(x).detach()
+        accuracy = (output.argmax(1) == y).double().mean().item()
+        return pytest.approx([accuracy, nn.functional.cross_entropy(output, y).item()], rel=1e-5)
+
+    validation, test = (result.summary["scores"][split] for split in held)
+    sample, last = list(validation["per_client"]), result.rounds[-1]
+    assert len(sample) == last["validation_clients"] == 8
+    assert list(test["per_client"]) == sample
+    assert validation["clients"] == {"pooled": 8, "all": 20}
+    assert test["clients"] == {"pooled": 20, "all": 20}
+    for found in (last["validation"], validation["pooled"]):
+        assert [found["accuracy"], found["loss"]] == scores("validation", sample)
+    assert [result.metrics["accuracy"], result.metrics["loss"]] == scores("test", held["test"])
+    assert "a sample of 8 of the 20 clients" in result.report.read_text()
