@@ -116,6 +116,29 @@ class Step(NamedTuple):
     """Positions in the cohort's concatenated rows: `size` for each client in turn."""
 
 
+def in_turn(order: np.ndarray, sizes: list[int], client: int, most_rows: int) -> Iterator[Step]:
+    """One client's steps, where those of a size come together, up to so many of its own rows.
+
+    >>> [(it.number, len(it.rows)) for it in in_turn(np.arange(14), [4, 4, 4, 2], 0, 9)]
+    [(1, 8), (3, 4), (4, 2)]
+    """
+    number, position = 1, 0
+    for size, run in groupby(sizes):
+        left = len(list(run))
+        while count := min(left, max(1, most_rows // size)):
+            rows = torch.from_numpy(order[position : position + count * size])
+            yield Step(number, client, client + 1, size, rows)
+            number, position, left = number + count, position + len(rows), left - count
+
+
+def size_table(sizes: Sequence[list[int]]) -> np.ndarray:
+    """The size of each client's batch at each step, as `[steps, clients]`, or 0 once it is done."""
+    table = np.zeros((max(map(len, sizes)), len(sizes)), int)
+    for client, own in enumerate(sizes):
+        table[: len(own), client] = own
+    return table
+
+
 def schedule(
     orders: Sequence[np.ndarray], sizes: Sequence[list[int]], device: torch.device
 ) -> Iterator[Step]:
@@ -127,13 +150,10 @@ def schedule(
         orders: For each client, the rows of all its batches, end to end.
         sizes: For each client, the size of each batch.
     """
-    table = np.zeros((max(map(len, sizes)), len(sizes)), int)
-    for client, own in enumerate(sizes):
-        table[: len(own), client] = own
     ticks = np.concatenate([np.repeat(np.arange(len(own)), own) for own in sizes])
     rows = torch.from_numpy(np.concatenate(orders)[ticks.argsort(kind="stable")]).to(device)
     position = 0
-    for number, tick in enumerate(table.tolist(), start=1):
+    for number, tick in enumerate(size_table(sizes).tolist(), start=1):
         first = 0
         for size, run in groupby(tick):
             clients = len(list(run))

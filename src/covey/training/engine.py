@@ -1,16 +1,18 @@
 """Gradients for some clients of a cohort: through the module itself, or stacked."""
 
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple, TypeVar
 
 import torch
 
 from covey.models.state import Tensors
 from covey.training.batches import Rows, Step
+from covey.training.checking import Results, agree
 from covey.training.objective import Objective
+from covey.training.operations import Tape, Unrepeatable
 from covey.training.stacking import Program
 from covey.training.streams import Streams
-from covey.training.tape import record
+from covey.training.tape import Rewrite, record
 
 
 class Limits(NamedTuple):
@@ -30,8 +32,7 @@ LIMITS = {
     "cuda": Limits(weights=32 << 20, step=128 << 20, cohort=2 << 30, clients=1024),
 }
 
-Results = list[torch.Tensor | None]
-"""The loss, then the gradient of each trained parameter, or `None` if it was not used."""
+Way = TypeVar("Way")
 
 
 class Engine:
@@ -52,8 +53,9 @@ class Engine:
         self._frozen, self._pins, self._rebinds = frozen, objective.network.pin(), False
         self.device = objective.network.device
         self._programs: dict[int, Program | None] = {}
-        self._footprint = self._usual_size = 0
-        self.cohort_size = 1
+        self._footprint, self.cohort_size = 0, 1
+        self.usual_size = min(objective.settings.batch_size, len(example))
+        self.weights = sum(self.own[name].nbytes for name in self.varying)
 
     def prepare(self) -> None:
         """Put the module in training mode, with only this engine's parameters trained."""
@@ -66,13 +68,16 @@ class Engine:
             elif name in self._frozen and name.endswith("running_mean"):
                 dict(module.named_modules())[name.rpartition(".")[0]].eval()
 
-    def consider_stacking(self, batch_size: int) -> None:
-        """Set `cohort_size` to as many clients as fit the budget, if the step can be stacked."""
-        limits, self._usual_size = LIMITS[self.device.type], batch_size
-        weights = sum(self.own[name].nbytes for name in self.varying)
-        if weights <= limits.weights and self._program(batch_size):
-            fit = limits.cohort // (2 * weights + self._footprint)
-            self.cohort_size = min(fit, limits.clients)
+    def consider_stacking(self) -> None:
+        """Train clients in cohorts, if the step can be stacked."""
+        if self._program(self.usual_size):
+            self.fit_cohorts(self._footprint)
+
+    def fit_cohorts(self, footprint: int) -> None:
+        """Set `cohort_size` to as many clients as fit the budget, if a step makes so many bytes."""
+        limits = LIMITS[self.device.type]
+        fit = limits.cohort // (2 * self.weights + footprint)
+        self.cohort_size = max(1, min(fit, limits.clients))
 
     def gradients(
         self, state: Tensors, batch: Tensors, step: Step, streams: Streams
@@ -83,17 +88,20 @@ class Engine:
         """
         if state is self.own:
             streams.use(step.first)
-            loss, *gradients = self._step(batch)
-        elif program := self._program_for(step):
-            loss, *gradients = self._replay(program, state, batch, streams, step.first)
-        else:
-            loss, *gradients = self._one_by_one(state, batch, streams, step.first)
+            return self.named(self.step(batch))
+        if program := self._program_for(step):
+            return self.named(self._replay(program, state, batch, streams, step.first))
+        return self.named(self.one_by_one(state, batch, streams, step.first))
+
+    def named(self, results: Results) -> tuple[torch.Tensor, Tensors]:
+        """The loss, and the gradients that there are."""
+        loss, *gradients = results
         assert loss is not None
         return loss, {k: g for k, g in zip(self.trained, gradients, strict=True) if g is not None}
 
     def _program_for(self, step: Step) -> Program | None:
         """One client's odd last batch is not worth a recording."""
-        worth_it = step.stop - step.first > 1 or step.size == self._usual_size
+        worth_it = step.stop - step.first > 1 or step.size == self.usual_size
         return self._program(step.size) if worth_it and self.cohort_size > 1 else None
 
     def _replay(
@@ -103,78 +111,93 @@ class Engine:
         columns = [column.unflatten(0, (clients, -1)) for column in batch.values()]
         return program([*state.values(), *columns], streams, first)
 
-    def _one_by_one(self, state: Tensors, batch: Tensors, streams: Streams, first: int) -> Results:
+    def one_by_one(self, state: Tensors, batch: Tensors, streams: Streams, first: int) -> Results:
+        """Run the module itself for each client of a stacked state."""
         clients, results = len(state[self.varying[0]]), []
         own = [self.own[name] for name in state]
         for row in range(clients):
             torch._foreach_copy_(own, mine := [tensor[row] for tensor in state.values()])
             streams.use(first + row)
             part = batch if clients == 1 else {k: t.chunk(clients)[row] for k, t in batch.items()}
-            results.append(self._step(part))
+            results.append(self.step(part))
             torch._foreach_copy_(mine, own)  # `forward` may change buffers, and even weights
         return [_stack(each) for each in zip(*results, strict=True)]
 
-    def _step(self, batch: Tensors) -> Results:
+    def step(self, batch: Tensors) -> Results:
+        """Run the module on its own tensors."""
         loss, gradients = self.objective.gradients(batch, self._wanted)
         self._rebinds |= self.objective.network.reclaim(self._pins)
         return [loss, *(g.to_dense() if g is not None and g.is_sparse else g for g in gradients)]
 
+    def attempt(self, make: Callable[[], Way | None]) -> Way | None:
+        """Try to make a quicker way, and leave the module and the generators as they were."""
+        saved = {name: self.own[name].clone() for name in self.varying}
+        try:
+            with torch.random.fork_rng(devices=[self.device] if self.device.type == "cuda" else []):
+                return make()
+        except Exception:  # a fault of the user's own shows when the module runs as it is
+            return None
+        finally:
+            self.objective.network.reclaim(self._pins)
+            self.objective.network.load(saved)
+
+    def record(
+        self,
+        step: Callable[[], Results],
+        inputs: Sequence[torch.Tensor],
+        most_bytes: int,
+        rewrite: Rewrite | None = None,
+    ) -> Tape:
+        """The tape of a function that takes a step."""
+        tape = record(step, inputs, self.objective.network.module, most_bytes, rewrite)
+        if self._rebinds:
+            raise Unrepeatable("it assigns to a tensor's data")
+        return tape
+
+    def example(self, size: int, skipped: int = 0) -> Tensors:
+        """A batch to record or try a step on."""
+        rows = torch.arange(skipped, skipped + size, device=self.device) % len(self._example)
+        return self._example.take(rows)
+
+    def made_up(self, clients: int) -> Tensors:
+        """A stacked state for a trial. With made-up weights, a resumed run decides the same."""
+        self.trial_streams().use(0)
+        state = {name: stacked_like(self.own[name], clients) for name in self.varying}
+        for name, tensor in state.items():
+            if name in self.trained:
+                inputs = tensor[0, 0].numel() if tensor.ndim > 2 else 0
+                tensor.normal_(*((0, inputs**-0.5) if inputs else (0.2, 0.1)))
+            else:
+                tensor.copy_(self.own[name])
+        return state
+
+    def trial_streams(self) -> Streams:
+        """The same for each of the ways that are compared."""
+        return Streams([1, 2], self.device)
+
     def _program(self, size: int) -> Program | None:
         """The stacked step for batches of one size, if it does what the module does."""
         if size not in self._programs:
-            saved = {name: self.own[name].clone() for name in self.varying}
-            cuda = [self.device] if self.device.type == "cuda" else []
-            try:
-                with torch.random.fork_rng(devices=cuda):
-                    self._programs[size] = self._record(size)
-            except Exception:  # a fault of the user's own shows when the module runs as it is
-                self._programs[size] = None
-            self.objective.network.reclaim(self._pins)
-            self.objective.network.load(saved)
+            small = self.weights <= LIMITS[self.device.type].weights
+            self._programs[size] = self.attempt(lambda: self._stacked(size)) if small else None
         return self._programs[size]
 
-    def _record(self, size: int) -> Program | None:
-        rows = torch.arange(3 * size, device=self.device) % len(self._example)
-        batch = self._example.take(rows[:size])
+    def _stacked(self, size: int) -> Program | None:
+        """Try both ways on two clients, with weights and data that the tape has not seen."""
+        state, batch = self.made_up(2), self.example(size)
         inputs = [*(self.own[name] for name in self.varying), *batch.values()]
-        most = LIMITS[self.device.type].step
-        start = {name: self.own[name].clone() for name in self.varying}
-        tape = record(lambda: self._step(batch), inputs, self.objective.network.module, most)
-        self._footprint = tape.footprint
-        program = Program(tape)
-        return program if not self._rebinds and self._agrees(program, start, rows[size:]) else None
-
-    def _agrees(self, program: Program, start: Tensors, rows: torch.Tensor) -> bool:
-        """Try both ways on two clients, with weights and data that the tape has not seen.
-
-        The weights are made up, so that a resumed run reaches the same answer.
-        """
-        self._streams().use(0)
-        state = {name: torch.stack([tensor, tensor]) for name, tensor in start.items()}
-        for name in self.trained:
-            inputs = start[name][0].numel() if start[name].ndim > 1 else 0
-            state[name].normal_(*((0, inputs**-0.5) if inputs else (0.2, 0.1)))
+        tape = self.record(lambda: self.step(batch), inputs, LIMITS[self.device.type].step)
+        program, self._footprint = Program(tape), tape.footprint
         copy = {name: tensor.clone() for name, tensor in state.items()}
-        expected = self._one_by_one(state, self._example.take(rows), self._streams(), 0)
-        found = self._replay(program, copy, self._example.take(rows), self._streams(), 0)
-        if any(g is not None and g.ndim > 2 and not g.any() for g in expected):
-            return False  # nothing was put to the test
-        largest = max(float(g.abs().max()) for g in expected[1:] if g is not None)
-        pairs = zip([*found, *copy.values()], [*expected, *state.values()], strict=True)
-        return all(_close(one, other, 1e-5 * largest) for one, other in pairs)
-
-    def _streams(self) -> Streams:
-        return Streams([1, 2], self.device)
+        expected = self.one_by_one(state, self.example(2 * size, size), self.trial_streams(), 0)
+        found = self._replay(program, copy, self.example(2 * size, size), self.trial_streams(), 0)
+        return program if agree(found, copy, expected, state) else None
 
 
-def _close(found: torch.Tensor | None, expected: torch.Tensor | None, floor: float) -> bool:
-    if found is None or expected is None:
-        return found is expected
-    if (found.shape, found.dtype) != (expected.shape, expected.dtype):
-        return False
-    if torch.equal(found, expected):
-        return True
-    return bool((found - expected).abs().max() <= 1e-3 * expected.abs().max() + floor)
+def stacked_like(tensor: torch.Tensor, clients: int) -> torch.Tensor:
+    """Room for so many clients' copies of a tensor, each laid out as it is."""
+    strides = torch.empty_like(tensor).stride()
+    return tensor.new_empty_strided((clients, *tensor.shape), (tensor.numel(), *strides))
 
 
 def _stack(each: Sequence[torch.Tensor | None]) -> torch.Tensor | None:

@@ -1,8 +1,10 @@
 """Local optimisers, for one client or a stack of them. They start afresh each round."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import torch
 
@@ -11,6 +13,17 @@ from covey.models.state import Tensors
 from covey.updates.drift import Drift
 
 ADAM_BETAS, ADAM_EPSILON = (0.9, 0.999), 1e-8
+
+_EXTRAS = ("first", "second", "anchors", "offsets", "gradient_sums")
+
+
+class Rates(NamedTuple):
+    """The numbers of a step that may change from one step or round to the next."""
+
+    step: float
+    shrink: float
+    epsilon: float
+    pull: float
 
 
 def decay(settings: Training, stacked: torch.Tensor) -> float:
@@ -65,44 +78,72 @@ class Optimizer:
 
     def of(self, clients: int | slice) -> "Optimizer":
         """A view of one client, without the leading axis, or of several."""
-        parts = ("values", "first", "second", "anchors", "offsets", "gradient_sums")
-        views = {p: {name: t[clients] for name, t in getattr(self, p).items()} for p in parts}
-        return replace(self, **views)  # type: ignore[arg-type]
+        return self.mapped(lambda _, tensor: tensor[clients])
+
+    def mapped(self, function: Callable[[str, torch.Tensor], torch.Tensor]) -> "Optimizer":
+        """With each tensor replaced by a function of its parameter's name and itself."""
+        parts = {
+            part: {name: function(name, tensor) for name, tensor in getattr(self, part).items()}
+            for part in ("values", *_EXTRAS)
+        }
+        return replace(self, **parts)  # type: ignore[arg-type]
+
+    def extras(self) -> list[tuple[str, torch.Tensor]]:
+        """Every tensor but the parameters, each with its parameter's name."""
+        return [item for part in _EXTRAS for item in getattr(self, part).items()]
+
+    @cached_property
+    def form(self) -> tuple[tuple[str, ...], ...]:
+        """Optimisers of one run and form take the same operations, though at different rates."""
+        return tuple(tuple(getattr(self, part)) for part in _EXTRAS)
 
     def step(self, gradients: Tensors, number: int, lr: float) -> None:
-        """Take the `number`-th step in place, as `torch.optim` would after the strategy's drift.
+        """Take the `number`-th step in place, as `torch.optim` would after the strategy's drift."""
+        self.apply(gradients, self.rates(number, lr))
+
+    def rates(self, number: int, lr: float) -> Rates:
+        """For the `number`-th step."""
+        if not self.second:
+            return Rates(-lr / (1 - self.settings.momentum), 1, 0, self.pull)
+        beta1, beta2 = ADAM_BETAS
+        unbias, shrink = math.sqrt(1 - beta2**number), 1 - lr * self.settings.weight_decay
+        return Rates(-lr * unbias / (1 - beta1**number), shrink, ADAM_EPSILON * unbias, self.pull)
+
+    def apply(self, gradients: Tensors, rates: Rates) -> None:
+        """Take a step. The rates go to torch as they are, so that a recording can find them.
 
         The `_foreach` functions, on which `torch.optim` is built, take all tensors in one call.
         """
-        settings, bent = self.settings, list(self._bent(gradients).values())
+        settings, bent = self.settings, list(self._bent(gradients, rates.pull).values())
         values = [self.values[name] for name in gradients]
         if not self.first:
-            torch._foreach_add_(values, bent, alpha=-lr)
+            torch._foreach_add_(values, bent, alpha=rates.step)
             return
         first = [self.first[name] for name in gradients]
         if not self.second:
             # The running mean is the usual momentum times 1 - β, and takes one pass, not two.
             torch._foreach_lerp_(first, bent, 1 - settings.momentum)
-            torch._foreach_add_(values, first, alpha=-lr / (1 - settings.momentum))
+            torch._foreach_add_(values, first, alpha=rates.step)
             return
         (beta1, beta2), second = ADAM_BETAS, [self.second[name] for name in gradients]
         if settings.optimizer == "adamw" and settings.weight_decay:
-            torch._foreach_mul_(values, 1 - lr * settings.weight_decay)
+            torch._foreach_mul_(values, rates.shrink)
         torch._foreach_lerp_(first, bent, 1 - beta1)
         torch._foreach_mul_(second, beta2)
         torch._foreach_addcmul_(second, bent, bent, 1 - beta2)
-        unbias, spreads = math.sqrt(1 - beta2**number), torch._foreach_sqrt(second)
-        torch._foreach_add_(spreads, ADAM_EPSILON * unbias)
-        torch._foreach_addcdiv_(values, first, spreads, -lr * unbias / (1 - beta1**number))
+        spreads = torch._foreach_sqrt(second)
+        torch._foreach_add_(spreads, rates.epsilon)
+        torch._foreach_addcdiv_(values, first, spreads, rates.step)
 
-    def _bent(self, gradients: Mapping[str, torch.Tensor]) -> Tensors:
+    def _bent(self, gradients: Mapping[str, torch.Tensor], pull: float) -> Tensors:
         bent = dict(gradients)
-        for name in self.gradient_sums.keys() & bent:
-            self.gradient_sums[name] += bent[name]
-        for name in self.offsets.keys() & bent:
-            bent[name] = bent[name] + self.offsets[name]
-        for name in self.anchors.keys() & bent:
-            bent[name] = bent[name].add(self.values[name] - self.anchors[name], alpha=self.pull)
-        for name in self.decay.keys() & bent:
-            bent[name] = bent[name].add(self.values[name], alpha=self.decay[name])
+        for name in gradients:
+            if name in self.gradient_sums:
+                self.gradient_sums[name] += bent[name]
+            if name in self.offsets:
+                bent[name] = bent[name] + self.offsets[name]
+            if name in self.anchors:
+                bent[name] = bent[name].add(self.values[name] - self.anchors[name], alpha=pull)
+            if name in self.decay:
+                bent[name] = bent[name].add(self.values[name], alpha=self.decay[name])
         return bent

@@ -9,9 +9,9 @@ from typing import Any
 
 import torch
 
+from covey.training.operations import Operation, Tape, Unrepeatable
 from covey.training.stacking_rules import stacked
 from covey.training.streams import Streams
-from covey.training.tape import Operation, Slot, Tape, Unrepeatable
 
 
 class Program:
@@ -71,31 +71,19 @@ class _Step:
     """One operation, ready to run on the values of the slots."""
 
     def __init__(self, operation: Operation) -> None:
-        self._operation, arguments = operation, operation.arguments
-        self._random = operation.random
+        self._operation, self._random = operation, operation.random
         self.kernel = None if self._random else stacked(operation)
         self.mutates = operation.function._schema.is_mutable
         self.views = operation.function.is_view
-        self.reads = [slot.number for slot in operation.reads()]
+        self.reads = [slot.number for slot in operation.reads]
         self.writes = [slot.number if slot else -1 for slot in operation.results]
         self.frees: list[int] = []
         self.stacks: list[bool] = []
         """For each result, whether to stack it. Between two loops it can stay a list."""
-        self._single = [(key, it.number) for key, it in arguments.items() if isinstance(it, Slot)]
-        self._several = [
-            (key, [slot.number if slot else None for slot in it])
-            for key, it in arguments.items()
-            if isinstance(it, list | tuple) and any(isinstance(item, Slot) for item in it)
-        ]
 
     def bind(self, values: Any) -> dict[str, Any]:
         """The operation's arguments, with the slots' values filled in."""
-        bound = self._operation.arguments.copy()
-        for key, number in self._single:
-            bound[key] = values[number]
-        for key, numbers in self._several:
-            bound[key] = [None if number is None else values[number] for number in numbers]
-        return bound
+        return self._operation.bound(lambda slot: values[slot.number])
 
     def one_by_one(self, values: list[Any], streams: Streams, clients: range) -> list[Any]:
         """Run the operation as it was recorded, for each client in turn."""

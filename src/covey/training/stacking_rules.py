@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from covey.training.tape import Operation, Slot, aten
+from covey.training.operations import Operation, Slot, aten
 
 Kernel = Callable[..., Any]
 """Takes an operation's arguments by name, with stacked tensors."""
@@ -81,14 +81,14 @@ def _by_axis(operation: Operation) -> Kernel | None:
     if not (axes or sizes) or any(axis in (None, []) for axis in axes.values()):
         return None
     name = function.overloadpacket.__name__
-    scalar = any(slot.ndim == 0 for slot in operation.reads())
+    scalar = any(slot.ndim == 0 for slot in operation.reads)
     if axes and scalar and name not in ("unsqueeze", "stack"):
         return None
     moved = {
         key: [a + (a >= 0) for a in axis] if isinstance(axis, list) else axis + (axis >= 0)
         for key, axis in axes.items()
     }
-    source = operation.reads()[0]
+    source = operation.reads[0]
     lacking = len(arguments["size"]) - source.ndim if name == "expand" else 0
 
     def kernel(**named: Any) -> Any:

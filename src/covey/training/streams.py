@@ -23,11 +23,23 @@ class Streams:
         """Make the generators continue this client's stream."""
         if client == self._current:
             return
-        if self._current is not None:
-            self._paused[self._current] = [it.get_state() for it in self._generators]
+        self._pause()
         for number, generator in enumerate(self._generators):
             if client in self._paused:
                 generator.set_state(self._paused[client][number])
             else:
                 generator.manual_seed(self._seeds[client])
         self._current = client
+
+    def paused(self, client: int) -> torch.Tensor:
+        """The state of a client's stream on the CPU, for compiled code to move on in place."""
+        if client == self._current:
+            self._pause()
+        if client not in self._paused:
+            self._paused[client] = [torch.Generator().manual_seed(self._seeds[client]).get_state()]
+        return self._paused[client][0]
+
+    def _pause(self) -> None:
+        if self._current is not None:
+            self._paused[self._current] = [it.get_state() for it in self._generators]
+        self._current = None

@@ -1,69 +1,22 @@
 """Record one training step, forward and backward, as a flat list of ATen operations."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves, tree_map_only
 
 from covey.randomness import global_states
-
-aten = torch.ops.aten
+from covey.training.operations import Operation, Slot, Tape, Unrepeatable, aten
 
 _READS_VALUES = {torch.Tensor.tolist, torch.Tensor.numpy, torch.Tensor.__array__}
+_BY_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
-
-class Unrepeatable(Exception):
-    """The step cannot be replayed on other data, or is too large for that to pay."""
-
-
-@dataclass(frozen=True)
-class Slot:
-    """A tensor of the recorded step."""
-
-    number: int
-    shape: torch.Size
-    dtype: torch.dtype
-
-    @property
-    def ndim(self) -> int:
-        """The number of axes."""
-        return len(self.shape)
-
-
-@dataclass(frozen=True)
-class Operation:
-    """One call, with slots in place of tensors, and its arguments by name."""
-
-    function: Any
-    arguments: dict[str, Any]
-    results: list[Slot | None]
-
-    def reads(self) -> list[Slot]:
-        """The slots among the arguments."""
-        return [leaf for leaf in tree_leaves(self.arguments) if isinstance(leaf, Slot)]
-
-    @property
-    def random(self) -> bool:
-        """Whether it draws random numbers. Attention does so only with dropout."""
-        seeded = torch.Tag.nondeterministic_seeded in self.function.tags
-        return seeded and self.arguments.get("dropout_p", 1) != 0
-
-
-@dataclass(frozen=True)
-class Tape:
-    """A recorded step. `inputs` are slots 0, 1, and so on."""
-
-    operations: list[Operation]
-    constants: dict[int, torch.Tensor]
-    outputs: list[Slot | None]
-    slots: int
-    footprint: int
-    """The bytes of all the tensors that the step makes."""
+Rewrite = Callable[[Any, Any, Any], Any]
+"""Given an operation and its arguments, carries it out by others, or returns `NotImplemented`."""
 
 
 def record(
@@ -71,33 +24,50 @@ def record(
     inputs: Sequence[torch.Tensor],
     module: nn.Module,
     most_bytes: int,
+    rewrite: Rewrite | None = None,
 ) -> Tape:
     """Run `step` and return what it did, or raise `Unrepeatable`.
 
     A tape holds only tensor operations. So a step is refused if it reads a tensor's values in
     Python, draws from Python's or NumPy's generators, or changes an attribute of the module.
     """
-    recorder = _Recorder(inputs, most_bytes)
+    recorder = _Recorder(inputs, most_bytes, rewrite)
     before = global_states(), list(_attributes(module))
     with _NoPeeking(), recorder:
         results = step()
     if before != (global_states(), list(_attributes(module))):
         raise Unrepeatable("it keeps state in Python")
     outputs = [None if result is None else recorder.slot(result) for result in results]
-    operations = _needed(recorder.operations, outputs)
-    return Tape(operations, recorder.constants, outputs, len(recorder.kept), recorder.footprint)
+    return Tape(
+        _needed(recorder.operations, outputs),
+        len(inputs),
+        outputs,
+        len(recorder.kept),
+        recorder.constants,
+        [first.untyped_storage().nbytes() for first in recorder.firsts],
+        recorder.outside,
+        recorder.separate,
+        recorder.footprint,
+    )
 
 
 class _Recorder(TorchDispatchMode):
-    def __init__(self, inputs: Sequence[torch.Tensor], most_bytes: int) -> None:
+    def __init__(
+        self, inputs: Sequence[torch.Tensor], most_bytes: int, rewrite: Rewrite | None
+    ) -> None:
         super().__init__()
         self.operations: list[Operation] = []
         self.constants: dict[int, torch.Tensor] = {}
+        self.outside: dict[int, torch.Tensor] = {}
         self.kept: list[torch.Tensor] = []  # so that no id is used twice
-        self.footprint, self._most_bytes = 0, most_bytes
+        self.firsts: list[torch.Tensor] = []  # of each storage
+        self.footprint, self._most_bytes, self._rewrite = 0, most_bytes, rewrite
         self._slots: dict[int, Slot] = {}
+        self._memories: dict[int, tuple[int, int]] = {}
+        self.separate = True
         for tensor in inputs:
             self._new_slot(tensor)
+        self.separate &= len(self.firsts) == len(inputs)
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -106,23 +76,41 @@ class _Recorder(TorchDispatchMode):
     def slot(self, tensor: torch.Tensor) -> Slot:
         """The slot of a tensor. One that came from nowhere is a constant."""
         if id(tensor) not in self._slots:
-            self.constants[self._new_slot(tensor).number] = tensor.detach()
+            known, slot = len(self.firsts), self._new_slot(tensor)
+            self.constants[slot.number] = tensor.detach()
+            if slot.memory == known:
+                self.outside[slot.memory] = self.constants[slot.number]
         return self._slots[id(tensor)]
 
     def _new_slot(self, tensor: torch.Tensor) -> Slot:
-        if tensor.layout != torch.strided:
-            raise Unrepeatable("it uses sparse tensors")
-        self._slots[id(tensor)] = slot = Slot(len(self.kept), tensor.shape, tensor.dtype)
+        if tensor.layout != torch.strided or (tensor.numel() and not tensor.data_ptr()):
+            raise Unrepeatable("it uses sparse or other unusual tensors")
+        storage, offset = tensor.untyped_storage()._cdata, int(tensor.storage_offset())
+        memory, origin = self._memories.setdefault(storage, (len(self.firsts), offset))
+        if memory == len(self.firsts):
+            self.firsts.append(tensor)
+        self.separate &= tensor.dtype == self.firsts[memory].dtype and not tensor.is_complex()
+        place = memory, offset - origin, tensor.stride()
+        slot = Slot(len(self.kept), tensor.shape, tensor.dtype, tensor.is_cpu, *place)
+        self._slots[id(tensor)] = slot
         self.kept.append(tensor)
         return slot
+
+    def _with_slots(self, argument: Any) -> Any:
+        if isinstance(argument, list | tuple):
+            return [self._with_slots(item) for item in argument]
+        return self.slot(argument) if isinstance(argument, torch.Tensor) else argument
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if _depends_on_values(func, args):
             raise Unrepeatable(f"{func} depends on the data")
-        schema = func._schema
-        named = {a.name: a.default_value for a in schema.arguments if a.name == "dropout_p"}
-        named |= dict(zip((a.name for a in schema.arguments), args, strict=False)) | (kwargs or {})
-        arguments = tree_map_only(torch.Tensor, self.slot, named)
+        if self._rewrite and not func.is_view:
+            with self:
+                if (result := self._rewrite(func, args, kwargs or {})) is not NotImplemented:
+                    return result
+        schema, (names, defaults) = func._schema, _signature(func)
+        named = defaults | dict(zip(names, args, strict=False)) | (kwargs or {})
+        arguments = {key: self._with_slots(argument) for key, argument in named.items()}
         target = arguments.get("self")
         if schema.is_mutable and isinstance(target, Slot) and target.number in self.constants:
             raise Unrepeatable("it changes a tensor outside its state_dict")
@@ -153,10 +141,18 @@ class _NoPeeking(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
+@cache
+def _signature(func: Any) -> tuple[list[str], dict[str, Any]]:
+    """The arguments' names, and the one default that matters to a tape."""
+    arguments = func._schema.arguments
+    defaults = {it.name: it.default_value for it in arguments if it.name == "dropout_p"}
+    return [it.name for it in arguments], defaults
+
+
 def _depends_on_values(func: Any, args: Any) -> bool:
     if func is aten.index.Tensor:
         return any(index is not None and index.dtype != torch.int64 for index in args[1])
-    return bool({torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(func.tags))
+    return not _BY_VALUES.isdisjoint(func.tags)
 
 
 def _attributes(module: nn.Module) -> Iterator[object]:
@@ -176,8 +172,8 @@ def _needed(operations: list[Operation], outputs: list[Slot | None]) -> list[Ope
     for operation in reversed(operations):
         function = operation.function
         # Batch norms update their running statistics without declaring it.
-        acts = function._schema.is_mutable or operation.random or "batch_norm" in str(function)
+        acts = function._schema.is_mutable or operation.random or "batch_norm" in function.name()
         if acts or any(slot in wanted for slot in operation.results if slot):
-            wanted.update(operation.reads())
+            wanted.update(operation.reads)
             kept.append(operation)
     return kept[::-1]

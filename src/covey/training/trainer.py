@@ -5,25 +5,17 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cache
 
-import numpy as np
 import torch
 
 from covey.models.state import Tensors
-from covey.randomness import derive, generator, seeded_globals
-from covey.training.batches import (
-    Rows,
-    Step,
-    batch_sizes,
-    concatenate,
-    round_sizes,
-    schedule,
-    shuffled,
-)
-from covey.training.engine import Engine
+from covey.randomness import seeded_globals
+from covey.training.batches import Rows, Step, batch_sizes, round_sizes, size_table
+from covey.training.engine import Engine, stacked_like
+from covey.training.feeding import Feed
+from covey.training.native.choice import find_runner
 from covey.training.objective import Objective
 from covey.training.optimizers import Optimizer, decay
 from covey.training.sample_space import SampleSpace
-from covey.training.streams import Streams
 from covey.updates.codec import rounded
 from covey.updates.drift import Drift
 from covey.updates.updates import per_client
@@ -82,19 +74,19 @@ class Trainer:
     ) -> None:
         self._objective, self._clients, self._seed = objective, clients, seed
         self._settings, self._avoid_one = objective.settings, bool(objective.norms)
-        largest = max(clients.values(), key=len)
-        self.engine = Engine(objective, frozen, largest)
+        self.engine = Engine(objective, frozen, max(clients.values(), key=len))
+        self._runner = None
         self._space: SampleSpace | None = None
         with torch.no_grad():
             self.engine.prepare()
             if all(rows.resident for rows in clients.values()) and linear and not objective.augment:
                 self._space = SampleSpace.find(objective, clients, frozen)
-            if (
-                all(rows.fixed for rows in clients.values())
-                and len(clients) > 1
-                and not self._space
-            ):
-                self.engine.consider_stacking(min(self._settings.batch_size, len(largest)))
+            if all(rows.fixed for rows in clients.values()) and not self._space:
+                size = self._settings.batch_size
+                steps = [self._settings.steps(-(-len(rows) // size)) for rows in clients.values()]
+                self._runner = find_runner(self.engine, steps)
+                if len(clients) > 1 and not self._runner:
+                    self.engine.consider_stacking()
         if self._space:
             self._inner = Trainer(self._space.objective, self._space.clients, frozen, seed)
 
@@ -117,46 +109,47 @@ class Trainer:
             )
             return replace(inner, tensors=self._space.leave(cohort, job.start, inner.tensors))
 
-        engine, alone = self.engine, self.engine.cohort_size == 1 == len(cohort) and not job.aware
+        engine, runner = self.engine, None if job.aware else self._runner
+        alone = engine.cohort_size == 1 == len(cohort) and not (job.aware or runner)
         engine.prepare()
-        seeds = [derive(self._seed, "dropout", *job.moment, name) for name in cohort]
-        with seeded_globals(seeds[0]) if len(cohort) == 1 else nullcontext():
-            gradient = self._gradient(cohort, job, seeds) if job.drift.track == "start" else {}
+        sizes = [round_sizes(n, self._settings, self._avoid_one) for n in self._counts(cohort)]
+        feed, dtype = self._feed(cohort, job, sizes), engine.objective.network.dtype
+        table = torch.from_numpy(size_table(sizes).T).to(engine.device)
+        losses = torch.zeros(table.shape, dtype=dtype, device=engine.device)
+        with seeded_globals(feed.seeds[0]) if len(cohort) == 1 else nullcontext():
+            gradient = self._gradient(cohort, job) if job.drift.track == "start" else {}
             state = self._state(job, alone)
             values = {name: state[name] for name in engine.trained}
             optimizer = Optimizer.start(self._settings, values, job.start, job.drift, job.local)
-            views = cache(lambda a, b: optimizer.of(0 if alone else slice(a, b)))
-            first, total, steps = torch.zeros(3, len(cohort), device=engine.device)
-            held = engine.own if alone else state
-            sizes = [round_sizes(n, self._settings, self._avoid_one) for n in self._counts(cohort)]
-            for step, loss, gradients in self._steps(cohort, job, held, seeds, sizes):
-                views(step.first, step.stop).step(gradients, step.number, job.lr)
-                total[step.first : step.stop].add_(loss, alpha=step.size)
-                if step.number == 1:
-                    first[step.first : step.stop] = loss
-                if optimizer.gradient_sums:
-                    steps[step.first : step.stop] = step.number
+            if runner:
+                runner.train(state, optimizer, job.lr, feed.in_turn(), feed.streams, losses)
+            else:
+                views = cache(lambda a, b: optimizer.of(0 if alone else slice(a, b)))
+                for step, loss, gradients in self._steps(job, engine.own if alone else state, feed):
+                    views(step.first, step.stop).step(gradients, step.number, job.lr)
+                    losses[step.first : step.stop, step.number - 1] = loss
+        steps, losses = table.count_nonzero(1), losses.float()
         gradient |= {k: t / per_client(steps, t) for k, t in optimizer.gradient_sums.items()}
         return Trained(
             {name: tensor.clone() for name, tensor in state.items()} if alone else state,
-            {"first": first, "mean": total / total.new_tensor(list(map(sum, sizes)))},
+            {"first": losses[:, 0].clone(), "mean": (losses * table).sum(1) / table.sum(1)},
             gradient,
         )
 
     def _state(self, job: Job, in_module: bool) -> Tensors:
         """The job's start, copied into the module's own memory or into new stacks."""
-        start = {name: job.start[name] for name in self.engine.varying}
+        own, start = self.engine.own, {name: job.start[name] for name in self.engine.varying}
         if in_module:
-            return {k: self.engine.own[k].detach()[None].copy_(t) for k, t in start.items()}
-        return {k: t.clone(memory_format=torch.contiguous_format) for k, t in start.items()}
+            return {k: own[k].detach()[None].copy_(t) for k, t in start.items()}
+        return {k: stacked_like(own[k], len(t)).copy_(t) for k, t in start.items()}
 
-    def _gradient(self, cohort: Sequence[str], job: Job, seeds: list[int]) -> Tensors:
+    def _gradient(self, cohort: Sequence[str], job: Job) -> Tensors:
         """Over all of each client's data, at the start. Buffers change only in a copy."""
         state = self._state(job, in_module=False)
         sums = {k: torch.zeros_like(state[k]) for k in self.engine.trained if k not in job.local}
         settings = self._settings
         sizes = [batch_sizes(n, settings.batch_size, self._avoid_one) for n in self._counts(cohort)]
-        for step, _, gradients in self._steps(cohort, job, state, seeds, sizes):
+        for step, _, gradients in self._steps(job, state, self._feed(cohort, job, sizes)):
             for name in sums.keys() & gradients:
                 sums[name][step.first : step.stop].add_(gradients[name], alpha=step.size)
         counts = torch.tensor(self._counts(cohort), device=self.engine.device)
@@ -168,34 +161,17 @@ class Trainer:
     def _counts(self, cohort: Sequence[str]) -> list[int]:
         return [len(self._clients[name]) for name in cohort]
 
+    def _feed(self, cohort: Sequence[str], job: Job, sizes: list[list[int]]) -> Feed:
+        clients = {name: self._clients[name] for name in cohort}
+        return Feed(self._objective, clients, (self._seed, *job.moment), sizes)
+
     def _steps(
-        self,
-        cohort: Sequence[str],
-        job: Job,
-        state: Tensors,
-        seeds: list[int],
-        sizes: list[list[int]],
+        self, job: Job, state: Tensors, feed: Feed
     ) -> Iterator[tuple[Step, torch.Tensor, Tensors]]:
         """Each step's losses and gradients, at whatever `state` holds by then."""
-        counts, orders = self._counts(cohort), []
-        for name, count, own, end in zip(cohort, counts, sizes, np.cumsum(counts), strict=True):
-            random = generator(self._seed, "order", *job.moment, name)
-            orders.append(shuffled(count, sum(own), random) + end - count)
-        rows = concatenate([self._clients[name] for name in cohort])
-        streams, augment = Streams(seeds, self.engine.device), self._objective.augment
-        changes = [
-            generator(self._seed, "augment", *job.moment, name) for name in cohort if augment
-        ]
         views = cache(lambda a, b: {name: tensor[a:b] for name, tensor in state.items()})
-        for step in schedule(orders, sizes, self.engine.device):
-            if not rows.fixed:
-                streams.use(step.first)  # reading may augment
+        for step, batch in feed.in_lockstep():
             tensors = state if state is self.engine.own else views(step.first, step.stop)
             if job.aware:
-                tensors = tensors | job.as_sent(
-                    {name: tensors[name] for name in self.engine.trained}
-                )
-            batch = rows.take(step.rows)
-            if augment:
-                batch = augment(batch, changes[step.first : step.stop])
-            yield step, *self.engine.gradients(tensors, batch, step, streams)
+                tensors = tensors | job.as_sent({k: tensors[k] for k in self.engine.trained})
+            yield step, *self.engine.gradients(tensors, batch, step, feed.streams)

@@ -1,0 +1,1 @@
+"""Run a recorded step in compiled code on a CPU. Only `choice` is imported without Numba."""
