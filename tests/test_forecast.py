@@ -131,9 +131,22 @@ def test_the_band_from_added_histograms_is_the_pooled_quantiles():
     loads["actual"] = loads["level"] * (1 + residuals)
     total = pool(forecasts.tally(part, part["level"]) for part in np.split(loads, 3))
     low, high = forecasts.band(total["residuals"])
-    np.testing.assert_allclose([low, high], np.quantile(residuals, [0.1, 0.9]), rtol=0.03)
+    tenth, median, ninth = np.quantile(residuals, [0.1, 0.5, 0.9])
+    np.testing.assert_allclose([low, high], [tenth - 2 * median, ninth], rtol=0.06)
     coverage = forecasts.describe({"validation": total})["validation"]["coverage"]
-    assert 0.8 <= coverage == np.mean((low < residuals) & (residuals <= high)) < 0.82
+    assert 0.8 <= coverage == np.mean((low < residuals) & (residuals <= high)) < 0.87
+
+
+@pytest.mark.parametrize("bias", [-0.01, 0.01])
+def test_the_band_holds_when_the_validation_weeks_bias_turns_round(bias):
+    loads, random = np.zeros(9000, forecasts.LOADS), np.random.default_rng(0)
+    loads["level"] = loads["actual"] = 1
+    tallies = {
+        split: forecasts.tally(loads, 1 + random.normal(mean, 0.02, 9000))
+        for split, mean in (("validation", bias), ("test", -bias))
+    }
+    # Validation's own tenth and ninetieth percentiles would hold 60%.
+    assert 0.8 <= forecasts.describe(tallies)["test"]["coverage"] < 0.91
 
 
 def test_predictions_day_by_day_give_the_run_s_own_test_scores(trained):

@@ -55,17 +55,26 @@ def tally(loads: np.ndarray, forecast: np.ndarray) -> Tally:
 
 
 def band(residuals: np.ndarray) -> tuple[float, float]:
-    """The shares of the level to add to a forecast so that `COVERAGE` of residuals lie between."""
+    """The shares of the level to add to a forecast so that `COVERAGE` of later loads lie between.
+
+    Validation covers few weeks, in which the model runs high or low as a whole. Later it may as
+    well run the other way, so the band also holds these errors with their median reversed.
+    """
     below, tail = np.cumsum(residuals)[:-1] / residuals.sum(), (1 - COVERAGE) / 2
     low = max(int(np.searchsorted(below, tail + 1e-12)) - 1, 0)
     high = min(int(np.searchsorted(below, 1 - tail - 1e-12)), len(_EDGES) - 1)
+    bias = _EDGES[min(int(np.searchsorted(below, 0.5)), len(_EDGES) - 1)]
+    if bias > 0:
+        low = max(int(np.searchsorted(_EDGES, _EDGES[low] - 2 * bias, side="right")) - 1, 0)
+    else:
+        high = min(int(np.searchsorted(_EDGES, _EDGES[high] - 2 * bias)), len(_EDGES) - 1)
     return float(_EDGES[low]), float(_EDGES[high])
 
 
-def describe(pooled: Mapping[str, Tally]) -> dict[str, Any]:
+def describe(pooled: Mapping[str, Tally], with_band: bool = True) -> dict[str, Any]:
     """The figures of a forecast beyond its scores, from each split's pooled tally."""
     found: dict[str, Any] = {}
-    if "validation" in pooled:
+    if with_band and "validation" in pooled:
         low, high = band(pooled["validation"]["residuals"])
         found["band"] = {"nominal": COVERAGE, "low": low, "high": high}
     for split, total in pooled.items():
