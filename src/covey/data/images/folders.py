@@ -6,7 +6,7 @@ from pathlib import Path
 
 from covey.data import splits
 from covey.data.images.catalogue import LABEL, PATIENT, SITE, SPLIT, Catalogue, in_words
-from covey.data.images.names import are_sites, has_class, is_plain, spelling
+from covey.data.images.names import are_sites, has_class, is_plain, may_be_people, spelling
 from covey.data.images.patients import is_patient
 from covey.data.patterns import Source
 from covey.data.samples import TRAIN, Findings
@@ -188,6 +188,12 @@ def _outer_level(pairs: set[tuple[str, str]]) -> str:
         raise CoveyError(
             "data.path: the inner folders could be classes or patients. Set data.pattern to "
             '"{site}/{label}/*" or "{label}/{patient}/*", with {split}/ where the data has one.'
+        )
+    # As sites, people would be on both sides of the split, with their names in the report.
+    if may_be_people([name for name in outer if splits.named(name) is None]):
+        raise CoveyError(
+            "data.path: the outer folders could be sites or patients. Set data.pattern to "
+            '"{site}/{label}/*" or "{patient}/{label}/*", with {split}/ where the data has one.'
         )
     return SITE
 
