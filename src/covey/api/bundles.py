@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from covey.api.result import Bundle, FilePath, Result, predictor_of
+from covey.files import check_new
 from covey.inference.live.alarms import Alarms, replay
 from covey.inference.live.events import Event
 from covey.inference.live.sources import Source, open_source
@@ -37,10 +38,10 @@ def export(
         model: The module or factory, if the run was given one from Python.
         client: Whose model, if each has its own.
     """
-    from covey.inference.exporting import check_free, write_bundle
+    from covey.inference.exporting import write_bundle
 
     folder = Path(out).expanduser().absolute()
-    check_free(folder)
+    check_new(folder)
     write_bundle(predictor_of(run, model, client), folder, int8)
     return Bundle(folder)
 

@@ -1,11 +1,13 @@
 """The `covey` command."""
 
 import io
+import logging
 import sys
 
 import typer
 
 from covey.cli.commands import devices, filtering, inference, runs, studies, studio
+from covey.cli.faults import Notices, explained
 from covey.errors import CoveyError
 from covey.startup import spare_imports
 
@@ -26,16 +28,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    logging.lastResort = Notices(logging.WARNING)
     try:
         app(prog_name="covey")
-    except CoveyError as error:
-        sys.exit(f"Error: {error}")
-    except ModuleNotFoundError as error:
-        sys.exit(
-            f"Error: this needs the package {error.name}, which is not installed. Without torch, "
-            "Covey can only use bundles; install it with its dependencies for the rest."
-        )
-    except OSError as error:
-        sys.exit(
-            f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}."
-        )
+    except (CoveyError, OSError, MemoryError, ModuleNotFoundError) as error:
+        sys.exit(explained(error))

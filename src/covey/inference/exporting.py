@@ -12,13 +12,12 @@ from xxhash import xxh3_128_hexdigest
 from covey.errors import CoveyError
 from covey.experiment.data_settings import DataSettings
 from covey.experiment.schema import Experiment
-from covey.files import check_new, new_folder, write_atomically
+from covey.files import new_folder, write_atomically
 from covey.inference import bundle
 from covey.inference.predictor import Predictor
 from covey.inference.to_onnx import round_to_int8, to_onnx
 from covey.statistics import coding
 
-check_free = check_new
 _SAMPLES = 32
 _TOLERANCES = {False: 1e-3, True: 0.1}  # by whether the weights are int8
 # A rounding error can flip a spike or an argmax inside a model, so a few samples may lie further.
