@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Kernel = TypeVar("Kernel", bound=Callable[..., Any])
 
@@ -26,8 +27,11 @@ class _Cache(FunctionCache):  # type: ignore[misc]
     """A full disk, or an entry that a power cut damaged, only costs the time to compile."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        # Numba's own method first imports all that compiling needs, which takes 0.4 s. Loaded code
+        # needs none of it, unless it hashes or runs in parallel.
+        rtsys.initialize(context)
         with suppress(Exception):  # unpickling may raise anything
-            return super().load_overload(signature, context)
+            return self._load_overload(signature, context)
         with suppress(OSError):
             self.flush()
         return None
