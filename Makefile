@@ -1,14 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint docs benchmark
+# With UV set to uv's path, an install takes a fraction of the time. It ignores pip's settings.
+ifdef UV
+INSTALL = $(UV) pip install --python $(@D) --quiet --constraint constraints.txt
+else
+INSTALL = $(@D)/bin/python -m pip install --no-compile --quiet --constraint constraints.txt
+endif
+
+.PHONY: demo test lint docs wheel benchmark
 
 demo: .venv/base
 	$(BIN)/covey demo
 
 test: .venv/dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadgroup
+	$(BIN)/pytest -q -rsfE -n auto --maxprocesses 4 --dist loadgroup
 
 lint: .venv/dev
 	$(BIN)/ruff check .
@@ -19,19 +25,28 @@ lint: .venv/dev
 docs: .venv/base
 	$(BIN)/python scripts/reference.py
 
+wheel: .venv-uv/ready
+	UV=.venv-uv/bin/uv scripts/check_wheel.sh $(PYTHON)
+
 benchmark: .venv/base .venv-peers/ready
 	$(BIN)/python benchmarks/speed.py
 
 .venv/base: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python $(INSTALL) --editable .
+	$(INSTALL) --editable .
 	touch $@
 
-.venv/dev: .venv/base
-	$(BIN)/python $(INSTALL) --editable '.[dev]'
-	touch $@
+.venv/dev: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --editable '.[dev]'
+	touch .venv/base $@
 
 .venv-peers/ready: benchmarks/peers.txt constraints.txt
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/python $(INSTALL) --requirement benchmarks/peers.txt
+	$(INSTALL) --requirement benchmarks/peers.txt
+	touch $@
+
+.venv-uv/ready:
+	$(PYTHON) -m venv .venv-uv
+	.venv-uv/bin/python -m pip install --quiet uv
 	touch $@
