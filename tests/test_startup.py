@@ -1,13 +1,16 @@
 """What is done to start quickly leaves no trace in results, or in the user's program."""
 
 import gc
+import subprocess
 import sys
 import weakref
 from types import ModuleType
 
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from covey.runs.report.charts import lines
+from covey.signal.blas import one_thread
 from covey.startup import sparing_imports
 
 
@@ -32,6 +35,36 @@ def test_a_users_cycles_are_still_collected_after_an_import_was_spared(monkeypat
     gc.collect()
     assert seen() is None
     gc.freeze()
+
+
+def test_tritons_cycles_are_freed_at_exit():
+    program = """
+import gc, os, sys, types
+from covey.startup import spare_imports
+class Binding:
+    def __del__(self, write=os.write):
+        write(1, b"freed")
+spare_imports()
+sys.modules["triton"] = types.ModuleType("triton")
+binding = sys.modules["triton"].binding = Binding()
+binding.itself = binding
+gc.collect()
+"""
+    assert subprocess.check_output([sys.executable, "-c", program]) == b"freed"
+
+
+def test_numpy_gets_its_threads_back_when_the_last_step_ends():
+    def threads():
+        return [it["num_threads"] for it in threadpool_info() if "numpy" in it["filepath"]]
+
+    with threadpool_limits(2, "blas"):
+        before, steps = threads(), [one_thread(), one_thread()]
+        for step in steps:
+            step.__enter__()
+        steps[0].__exit__(None, None, None)  # as threads may end, in the order that they began
+        assert threads() == [1] * len(before)
+        steps[1].__exit__(None, None, None)
+        assert threads() == before
 
 
 def test_a_chart_does_not_depend_on_those_drawn_before_it():

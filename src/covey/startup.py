@@ -4,6 +4,7 @@ torch and Matplotlib make a million objects that last as long as the process. Th
 look through them again and again as they load, and once more at exit: over a second in all.
 """
 
+import atexit
 import gc
 import sys
 from collections.abc import Iterator
@@ -33,6 +34,14 @@ def sparing_imports() -> Iterator[None]:
         gc.callbacks[:] = [it for it in gc.callbacks if it is not _set_aside]
         if _modules != before:
             gc.unfreeze()
+
+
+@atexit.register
+def _release() -> None:
+    """Triton, part of torch for GPUs, prints a page of leaks unless its cycles are freed."""
+    if "triton" in sys.modules and _set_aside in gc.callbacks:
+        gc.callbacks.remove(_set_aside)
+        gc.unfreeze()
 
 
 def _set_aside(phase: str, _details: dict[str, int]) -> None:
