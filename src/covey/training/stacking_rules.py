@@ -8,10 +8,9 @@ from typing import Any
 
 import torch
 
+from covey.training.kernels.recurrent import RECURRENCE, stacked_recurrence
 from covey.training.operations import Operation, Slot, aten
-
-Kernel = Callable[..., Any]
-"""Takes an operation's arguments by name, with stacked tensors."""
+from covey.training.stacking_layers import RULES, Kernel
 
 
 def _names(text: str) -> frozenset[str]:
@@ -22,7 +21,7 @@ def _names(text: str) -> frozenset[str]:
 _ELEMENTWISE = _names(
     """_to_copy alias clone copy_ elu_backward empty_like fill_ full_like gelu_backward
     hardsigmoid_backward hardswish hardswish_backward hardtanh_backward leaky_relu_backward
-    lift_fresh masked_fill_ ones_like softplus_backward zero_ zeros_like"""
+    lift_fresh masked_fill_ native_dropout_backward ones_like softplus_backward zero_ zeros_like"""
 )
 # Name their axes in `dim` arguments and their shapes in `size` arguments, and nowhere else.
 _BY_AXIS = _names(
@@ -158,27 +157,6 @@ def _nll_loss(operation: Operation) -> Kernel | None:
     return backward if "grad_output" in arguments else forward
 
 
-def _layer_norm(operation: Operation) -> Kernel | None:
-    """Normalise all clients in one call, then apply each one's own scale and shift."""
-    arguments = operation.arguments
-    if arguments["weight"] is None or arguments["bias"] is None:
-        return None
-    outer = arguments["input"].ndim - len(arguments["normalized_shape"])
-    ones, samples = (slice(None), *[None] * outer), list(range(1, outer + 1))
-
-    def forward(weight: torch.Tensor, bias: torch.Tensor, **named: Any) -> Any:
-        normal, mean, rstd = aten.native_layer_norm(weight=None, bias=None, **named)
-        return torch.addcmul(bias[ones], normal, weight[ones]), mean, rstd
-
-    def backward(grad_out: torch.Tensor, weight: torch.Tensor, **named: Any) -> Any:
-        alone = named | {"weight": None, "bias": None, "output_mask": [True, False, False]}
-        grad_input = aten.native_layer_norm_backward(grad_out * weight[ones], **alone)[0]
-        normal = (named["input"] - named["mean"]).mul_(named["rstd"])
-        return grad_input, normal.mul_(grad_out).sum(samples), grad_out.sum(samples)
-
-    return (backward if "grad_out" in arguments else forward) if outer else None
-
-
 _SPECIAL: dict[Any, Callable[[Operation], Kernel | None]] = {
     aten.view.default: _reshape,
     aten._unsafe_view.default: _reshape,
@@ -188,6 +166,6 @@ _SPECIAL: dict[Any, Callable[[Operation], Kernel | None]] = {
     aten.addmm.default: _addmm,
     aten.nll_loss_forward.default: _nll_loss,
     aten.nll_loss_backward.default: _nll_loss,
-    aten.native_layer_norm.default: _layer_norm,
-    aten.native_layer_norm_backward.default: _layer_norm,
+    **RULES,
+    RECURRENCE: lambda _: stacked_recurrence,
 }

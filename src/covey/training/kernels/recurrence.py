@@ -22,9 +22,12 @@ View = tuple[int, int, int, int]
 
 @kernel
 def forward(like: Any, sizes: tuple[int, ...], views: tuple[View, ...]) -> None:
-    """Fill in the outputs, the last states and the records, in the precision of `like`."""
-    cell, clients, steps, batch, inputs, width, shared, own = sizes
-    x, h0, c0, w_ih, w_hh, b_ih, b_hh, output, h_n, c_n, records, scratch = views
+    """Fill in the outputs, the last states and the records, in the precision of `like`.
+
+    Records that are not wanted may have no stride between steps.
+    """
+    clients, cell, inputs, width, shared, own, steps, batch, reverse = sizes
+    output, h_n, c_n, records, scratch, x, h0, c0, w_ih, w_hh, b_ih, b_hh = views
     gates, row, packed, line = shared + 2 * own, records[3], _at(like, scratch, 0, 0), scratch[3]
     hidden = gates + width
     for client in range(clients):
@@ -44,8 +47,9 @@ def forward(like: Any, sizes: tuple[int, ...], views: tuple[View, ...]) -> None:
         _copy(batch, width, _at(like, c0, client, 0), c0[3], now + gates, row)
         _copy(batch, width, _at(like, h0, client, 0), h0[3], now + hidden, row)
         for step in range(steps):
-            after, out = now + records[2], _at(like, output, client, step)
-            _copy(batch, inputs, _at(like, x, client, step), x[3], now + (hidden + width + 1), row)
+            time = steps - 1 - step if reverse else step
+            after, out = now + records[2], _at(like, output, client, time)
+            _copy(batch, inputs, _at(like, x, client, time), x[3], now + (hidden + width + 1), row)
             for sample in range(batch):
                 now[sample * row + hidden + width] = 1
             for band in range(3):
@@ -69,14 +73,15 @@ def backward(like: Any, sizes: tuple[int, ...], views: tuple[View, ...]) -> None
 
     The gates' gradients are gathered for `chunk` steps, so that they are used while in the cache.
     """
-    cell, clients, steps, batch, inputs, width, shared, own, chunk, to_x, to_h0 = sizes
-    above, records, w_ih, w_hh, of_x, of_h, of_c, of_ih, of_hh, of_b_ih, of_b_hh, scratch = views
+    clients, cell, inputs, width, shared, own, steps, batch, reverse, chunk, to_x, to_h0 = sizes
+    of_x, of_h, of_c, of_ih, of_hh, of_b_ih, of_b_hh, scratch, above, records, w_ih, w_hh = views
     gates, row, packed, line = shared + 2 * own, records[3], _at(like, scratch, 0, 0), scratch[3]
     bias, of_sums = packed + width * line, packed + (width + 1 + inputs) * line
     for client in range(clients - 1, -1, -1):  # the last is still in the cache
         of_hidden, of_memory = _at(like, of_h, client, 0), _at(like, of_c, client, 0)
         for step in range(steps - 1, -1, -1):
-            now, given = _at(like, records, client, step), _at(like, above, client, step)
+            time = steps - 1 - step if reverse else step
+            now, given = _at(like, records, client, step), _at(like, above, client, time)
             after, sums = now + records[2], of_sums + step % chunk * batch * line
             for sample in range(batch):
                 for at in range(sample * row, (sample + 1) * row, 64 // like.itemsize):
@@ -93,7 +98,7 @@ def backward(like: Any, sizes: tuple[int, ...], views: tuple[View, ...]) -> None
             for later in range(to_x * (2 if own else 1)):  # the shared gates, then the input's own
                 left, depth = sums + later * (gates - own), own if later else shared
                 right = _at(like, w_ih, client, 0) + later * shared * w_ih[3]
-                into = _at(like, of_x, client, step)
+                into = _at(like, of_x, client, time)
                 product(batch, inputs, depth, left, line, 1, right, w_ih[3], into, inputs, later)
             if step % chunk == 0:
                 count, keep = min(chunk, steps - step) * batch, step + chunk < steps

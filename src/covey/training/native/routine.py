@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from covey.training.kernels import machine
+from covey.training.kernels.recurrent import RECURRENCE, launcher
 from covey.training.native.assembler import Assembler, Instruction
 from covey.training.native.lowering import lower
 from covey.training.operations import Operation, Slot, Tape, Unrepeatable
@@ -30,6 +31,8 @@ class _Part:
     made: list[tuple[int, Slot]] = field(default_factory=list)
     """The call's results that are new memory, with their places among its results."""
     frees: list[int] = field(default_factory=list)
+    direct: Callable[[np.ndarray], None] | None = None
+    """The call as a function of the base addresses, if it can do without torch."""
     table: np.ndarray = field(init=False)
     draws: bool = field(init=False)
 
@@ -109,7 +112,9 @@ class Routine:
                 for part in self._parts:
                     if len(part.table):
                         self._execute(part, streams, client, _STAY, 1)
-                    if call := part.call:
+                    if part.direct:
+                        part.direct(self._bases)
+                    elif call := part.call:
                         if call.random:
                             streams.use(client)
                         self._adopt(part, call.function._op(**call.bound(view)), owners)
@@ -157,10 +162,19 @@ def _parts(tape: Tape, code: Assembler) -> list[_Part]:
             continue
         if (instructions := lower(operation, code)) is None:
             parts[-1].call, parts[-1].made = operation, made
+            parts[-1].direct = _recurrence(operation) if operation.function is RECURRENCE else None
             parts.append(_Part())
         else:
             parts[-1].instructions += instructions
     return parts
+
+
+def _recurrence(call: Operation) -> Callable[[np.ndarray], None]:
+    slots, named = call.reads, call.arguments
+    strides = [(0, *slot.strides) for slot in slots]
+    launch = launcher(named["back"], named["sizes"], slots[0].dtype, strides, 1)
+    memories, offsets = np.array([(it.memory, it.offset * it.dtype.itemsize) for it in slots]).T
+    return lambda bases: launch((bases[memories] + offsets).tolist())
 
 
 def _uses(part: _Part) -> Iterable[list[int]]:
