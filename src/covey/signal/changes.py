@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from covey.signal.blas import one_thread
+
 FLOOR = 1e-6  # of squared relative change; below the noise of any receiver
 
 _BANDS = 10  # neighbouring subcarriers fade together, so averaging them loses mostly noise
@@ -14,6 +16,7 @@ Statistics = Callable[[np.ndarray, np.ndarray, np.ndarray, float], np.ndarray]
 """From three views of `[windows, length, channels]`, and the rate, to `[windows, statistics]`."""
 
 
+@one_thread()
 def of_windows(
     statistics: Statistics, values: np.ndarray, rate: float, starts: np.ndarray, length: int
 ) -> np.ndarray:

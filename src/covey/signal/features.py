@@ -26,14 +26,16 @@ def describe(values: np.ndarray, starts: np.ndarray, signal: Signal) -> np.ndarr
         return np.concatenate(parts, 1)
     flat, shape = values.reshape(len(values), -1), values.shape[1:]
     size = max(1, _BATCH_VALUES // (signal.length * flat.shape[1]))
-    batches = []
+    described = np.empty(0, np.float32)
     for first in range(0, len(starts), size):
         windows = _denoised(cut(flat, starts[first : first + size], signal.length), signal)
         if signal.devices:
             windows = with_gravity(windows, signal)
         fused = windows if signal.keeps_time else _fused(windows, shape, signal)
-        batches.append(fused.astype(np.float32, copy=False))
-    return np.concatenate(batches)
+        if not first:
+            described = np.empty((len(starts), *fused.shape[1:]), np.float32)
+        described[first : first + size] = fused
+    return described
 
 
 def statistics(windows: np.ndarray) -> np.ndarray:
