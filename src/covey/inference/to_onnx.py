@@ -12,7 +12,6 @@ import numpy as np
 import onnx
 import torch
 from onnx import numpy_helper
-from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from torch import nn
 from torch.nn.utils import parametrize
 from torch.overrides import TorchFunctionMode
@@ -23,6 +22,8 @@ from covey.models.network import Network
 
 LARGEST = 2_000_000_000  # bytes; an ONNX file is one protocol buffer
 _DATA = vars(torch._C.TensorBase)["data"]
+_STRAIGHT = ("torch.nn.modules.", "covey.models.")
+_OPSET = 18
 _LEAST_ROUNDED = 256  # weights in a tensor; smaller ones save nothing
 
 
@@ -58,6 +59,10 @@ def to_onnx(
     if network.dtype != torch.float32:
         network = Network(deepcopy(network.module).float(), network.problem)
     inputs = tuple(tensor[: rows or 3].clone() for tensor in network.as_tensors(example).values())
+    if not rows and (traced := _traced(network, inputs)):
+        return traced
+    from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+
     batch = {0: torch.export.Dim("batch")}
     try:
         # The first call works out each parametrised weight, which then exports as a constant.
@@ -81,6 +86,39 @@ def to_onnx(
     assert program
     ClearMetadataAndDocStringPass()(program.model)  # each node notes the paths of its source files
     return program.model_proto
+
+
+def _traced(network: Network, inputs: tuple[torch.Tensor, ...]) -> onnx.ModelProto | None:
+    """The graph by torch's tracing exporter, which spares the other's seconds of imports.
+
+    A trace would miss a branch on the data, so it is only for layers that are known to have none.
+    """
+    for layer in network.module.modules():
+        home = type(layer).__module__
+        known = home.startswith(_STRAIGHT) and not home.startswith("covey.models.spiking")
+        if (
+            not known
+            or layer._forward_hooks
+            or layer._forward_pre_hooks
+            or "forward" in vars(layer)
+        ):
+            return None
+    names, file = input_names(len(inputs)), io.BytesIO()
+    try:
+        with _quiet(), torch.no_grad():
+            torch.onnx.export(
+                _Whole(network, assigns=False).eval(),
+                inputs,
+                file,  # type: ignore[arg-type]
+                input_names=names,
+                output_names=["output"],
+                dynamic_axes={name: {0: "batch"} for name in [*names, "output"]},
+                opset_version=_OPSET,
+                dynamo=False,
+            )
+    except Exception:  # it knows fewer operations
+        return None
+    return onnx.load_from_string(file.getvalue())
 
 
 def round_to_int8(model: onnx.ModelProto) -> None:
