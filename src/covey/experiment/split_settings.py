@@ -10,7 +10,7 @@ from covey.experiment.values import Count, Positive, Share, Texts
 
 
 class Scaling(Section):
-    """Scaling, fitted on statistics of the clients' training data."""
+    """Scaling, fitted on the count, mean, spread and range of each client's training data."""
 
     inputs: Literal["none", "standard", "minmax"] = "none"
     """How to scale the inputs."""
