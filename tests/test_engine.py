@@ -1,5 +1,6 @@
 """Every way that the trainer can run a model gives what a plain per-client loop gives."""
 
+import warnings
 from copy import deepcopy
 
 import pytest
@@ -25,7 +26,8 @@ def ways(monkeypatch):
     seen, train = set(), Trainer.train
 
     def spy(self, cohort, job):
-        seen.add("sample space" if self._space else "stacked" if len(cohort) > 1 else "alone")
+        plain = "stacked" if len(cohort) > 1 else "alone"
+        seen.add("sample space" if self._space else "native" if self._runner else plain)
         return train(self, cohort, job)
 
     monkeypatch.setattr(Trainer, "train", spy)
@@ -36,7 +38,7 @@ def case(name, sizes, dtype):
     factory, shape, _ = ZOO[name]
     torch.manual_seed(1)
     clients = blobs(sizes, shape, dtype=dtype)
-    if name == "tokens":
+    if name.startswith("tokens"):
         clients = {key: (x.abs().long() % 10, y) for key, (x, y) in clients.items()}
     if name.startswith("wide-input"):
         clients = {key: (x / 50, y) for key, (x, y) in clients.items()}
@@ -162,11 +164,33 @@ def test_clients_with_the_same_data_get_their_own_dropout():
 @pytest.mark.parametrize(
     "name", ["mlp", "batch-norm", "cnn", "wide-cnn", "gru", "lstm", "tokens", "item"]
 )
-def test_cuda_matches_the_plain_loop(name):
+def test_cuda_matches_the_plain_loop(name, ways):
     model, clients = case(name, SIZES, torch.float64)
     result = run({"rounds": 3, "training": SGD, "device": "auto"}, data=clients, model=model)
     assert result.experiment.device == "cuda:0"
+    assert name in ("gru", "lstm", "item") or ways == {"stacked"}
     assert_same(result, reference.train(model, clients, 3, SGD), 1e-8)
+
+
+@needs_gpu
+@pytest.mark.parametrize(
+    "name", ["dropout", "batch-norm", "wide-cnn", "cnn", "gru", "transformer", "wide-input"]
+)
+def test_cuda_waits_no_more_often_for_more_steps(name):
+    def waits(epochs):
+        model, clients = case(name, SIZES, torch.float32)
+        settings = {"training": SGD | {"epochs": epochs}, "device": "cuda"}
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            torch.cuda.set_sync_debug_mode("warn")
+            try:
+                run(settings, data=clients, model=model)
+            finally:
+                torch.cuda.set_sync_debug_mode("default")
+        return sum("called a synchronizing" in str(warning.message) for warning in caught)
+
+    waits(2)  # what happens once in a process must not count
+    assert 0 < waits(2) == waits(6)
 
 
 @needs_gpu

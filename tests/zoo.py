@@ -185,6 +185,38 @@ class ViewsWhileTraining(ViewsFeatureMap):
         return self.head(maps.view(len(x), -1) if self.training else maps.flatten(1))
 
 
+class Activations(nn.Module):
+    """One of each function that compiled code works out from simpler ones."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.head = nn.Linear(6, 20), nn.Linear(13, 3, bias=False)
+
+    def forward(self, x):
+        x = self.first(x)
+        size = x.square() + 1
+        each = [F.leaky_relu(x + 0, 0.2, inplace=True), F.relu6(4 * x), F.silu(x), x.softmax(0)]
+        each += [size.rsqrt(), size**0.5, size.log(), 1 / size, 2 - x**3 / 50, (-size).exp()]
+        each += [x.var(1, keepdim=True).expand_as(x), x - x.mean(), x.log_softmax(1)]
+        return self.head(torch.stack(each, 2)[:, 1::3].mean(1))
+
+
+class Attends(nn.Module):
+    """Tokens with padding, through causal and masked attention without dropout."""
+
+    def __init__(self):
+        super().__init__()
+        self.embed, self.head = nn.Embedding(10, 24, padding_idx=1), nn.Linear(8, 3)
+        self.norm = nn.LayerNorm((5, 24), bias=False)
+        self.register_buffer("mask", torch.tensor([0, -1, 0, -torch.inf, 2]), persistent=False)
+
+    def forward(self, x):
+        q, k, v = self.norm(self.embed(x)).view(len(x), 5, 3, 2, 4).permute(2, 0, 3, 1, 4)
+        causal = F.scaled_dot_product_attention(q, k, v, is_causal=True)
+        masked = F.scaled_dot_product_attention(q, k, v, self.mask.expand(5, 5), scale=0.3)
+        return self.head((causal + masked).sum(2).flatten(1))
+
+
 def orthogonal():
     layer = nn.utils.parametrizations.orthogonal(nn.Linear(6, 12), use_trivialization=False)
     return nn.Sequential(layer, nn.Tanh(), nn.Linear(12, 3))
@@ -206,6 +238,8 @@ ZOO = {
     "lstm": (lambda: Recurrent(nn.LSTM), (5, 4), "stacked"),
     "transformer": (Transformer, (5, 4), "stacked"),
     "tokens": (Tokens, (5,), "stacked"),
+    "tokens-attention": (Attends, (5,), "stacked"),
+    "activations": (Activations, (6,), "stacked"),
     "item": (lambda: Branching(float), (6,), "alone"),
     "tolist": (lambda: Branching(torch.Tensor.tolist), (6,), "alone"),
     "assigns-buffer": (AssignsBuffer, (6,), "stacked"),

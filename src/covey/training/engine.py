@@ -1,6 +1,8 @@
 """Gradients for some clients of a cohort: through the module itself, or stacked."""
 
 from collections.abc import Callable, Collection, Sequence
+from contextlib import nullcontext
+from functools import cached_property
 from typing import NamedTuple, TypeVar
 
 import torch
@@ -8,6 +10,7 @@ import torch
 from covey.models.state import Tensors
 from covey.training.batches import Rows, Step
 from covey.training.checking import Results, agree
+from covey.training.dense import LargeProducts
 from covey.training.objective import Objective
 from covey.training.operations import Tape, Unrepeatable
 from covey.training.stacking import Program
@@ -31,6 +34,8 @@ LIMITS = {
     "cpu": Limits(weights=2 << 20, step=10 << 20, cohort=64 << 20, clients=64),
     "cuda": Limits(weights=32 << 20, step=128 << 20, cohort=2 << 30, clients=1024),
 }
+
+_FEWEST_DENSE = 100_000  # weights in matrices, for which quicker products are worth a trial
 
 Way = TypeVar("Way")
 
@@ -88,7 +93,8 @@ class Engine:
         """
         if state is self.own:
             streams.use(step.first)
-            return self.named(self.step(batch))
+            with self._large_products or nullcontext():
+                return self.named(self.step(batch))
         if program := self._program_for(step):
             return self.named(self._replay(program, state, batch, streams, step.first))
         return self.named(self.one_by_one(state, batch, streams, step.first))
@@ -98,6 +104,16 @@ class Engine:
         loss, *gradients = results
         assert loss is not None
         return loss, {k: g for k, g in zip(self.trained, gradients, strict=True) if g is not None}
+
+    @cached_property
+    def _large_products(self) -> LargeProducts | None:
+        def trial() -> LargeProducts | None:
+            with LargeProducts() as mode:
+                self.step(self.example(self.usual_size))
+            return mode if mode.pays else None
+
+        dense = sum(tensor.numel() for tensor in self.own.values() if tensor.ndim == 2)
+        return self.attempt(trial) if dense >= _FEWEST_DENSE and self.device.type == "cpu" else None
 
     def _program_for(self, step: Step) -> Program | None:
         """One client's odd last batch is not worth a recording."""

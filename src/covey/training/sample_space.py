@@ -17,6 +17,7 @@ from torch import nn
 from covey.models.network import Network
 from covey.models.state import Tensors
 from covey.training.batches import TARGET, Rows
+from covey.training.dense import multiply
 from covey.training.objective import Objective
 
 _FEWEST_WEIGHTS = 100_000
@@ -31,12 +32,15 @@ class _Product(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, keep: torch.Tensor, mix: torch.Tensor, *batch: torch.Tensor) -> Any:
-        start, similarity, ctx.identity = batch
-        return torch.addmm(keep * start, similarity, mix)
+        start, similarity, ctx.places = batch
+        ctx.shape = mix.shape
+        return (similarity @ mix).add_(keep * start)
 
     @staticmethod
     def backward(ctx: Any, gradient: torch.Tensor) -> Any:
-        return gradient.new_zeros(1, 1), ctx.identity.T @ gradient, None, None, None
+        places = ctx.places[:, None].expand_as(gradient)
+        of_mix = gradient.new_zeros(ctx.shape).scatter_add_(0, places, gradient)
+        return gradient.new_zeros(1, 1), of_mix, None, None, None
 
 
 class _Layer(nn.Module):
@@ -50,7 +54,8 @@ class _Layer(nn.Module):
         self.batch: Sequence[torch.Tensor] = ()
 
     def forward(self, _blank: torch.Tensor) -> torch.Tensor:
-        output: torch.Tensor = _Product.apply(self.keep, self.weight, *self.batch)
+        with torch.autocast(self.weight.device.type, enabled=False):  # XXᵀ needs all its digits
+            output: torch.Tensor = _Product.apply(self.keep, self.weight, *self.batch)
         return output if self.bias is None else output + self.bias
 
 
@@ -66,7 +71,7 @@ class _Network(Network):
 
     def __call__(self, inputs: Mapping[str, torch.Tensor]) -> Any:
         rows = len(inputs[TARGET])
-        self._layer.batch = inputs["start"], inputs["similarity"], inputs["identity"]
+        self._layer.batch = inputs["start"], inputs["similarity"], inputs["place"]
         return self.module(self._blank[:rows])
 
     def reserve(self, rows: int) -> None:
@@ -88,14 +93,13 @@ class SampleSpace:
         self._network = _Network(objective.network, layer, self._samples)
         self._network.reserve(min(objective.settings.batch_size + 1, 3 * self._samples))
         self.objective = Objective(self._network, objective.settings, objective.users_loss)
-        identity = torch.eye(self._samples).to(weight)
         self.clients = {}
         for name, x in self._inputs.items():
             self.clients[name] = Rows(
                 {
-                    "start": x @ weight.T,
-                    "similarity": nn.functional.pad(x @ x.T, (0, self._samples - len(x))),
-                    "identity": identity[: len(x)],
+                    "start": x.new_zeros(len(x), len(weight)),
+                    "similarity": nn.functional.pad(multiply(x, x.T), (0, self._samples - len(x))),
+                    "place": torch.arange(len(x), device=x.device),
                     TARGET: clients[name].columns[TARGET],
                 }
             )
@@ -129,16 +133,19 @@ class SampleSpace:
         self._network.load({name: own[name] for name in own.keys() - start.keys()})
         weights = start[self._weight]
         for name, weight in zip(cohort, weights, strict=True):
-            torch.mm(self._inputs[name], weight.T, out=self.clients[name].columns["start"])
+            self.clients[name].columns["start"] = multiply(self._inputs[name], weight.T)
         mix = weights.new_zeros(len(cohort), self._samples, weights.shape[1])
         return start | {self._weight: mix, self._keep: weights.new_ones(len(cohort), 1, 1)}
 
     def leave(self, cohort: Sequence[str], start: Tensors, trained: Tensors) -> Tensors:
         """The trained tensors, with the layer's true weights."""
         tensors = dict(trained)
-        weights = start[self._weight] * tensors.pop(self._keep)
-        for name, weight, mix in zip(cohort, weights, tensors[self._weight], strict=True):
-            weight.addmm_(mix[: len(self._inputs[name])].T, self._inputs[name])
+        before, keeps = start[self._weight], tensors.pop(self._keep)
+        weights = before.new_empty(before.shape)
+        for row, name in enumerate(cohort):
+            x = self._inputs[name]
+            mixed = multiply(tensors[self._weight][row, : len(x)].T, x)
+            torch.addcmul(mixed, before[row], keeps[row], out=weights[row])
         return tensors | {self._weight: weights}
 
 
@@ -174,7 +181,7 @@ def _only_reads_input(objective: Objective, rows: Rows, name: str) -> bool:
         stand_in.reserve(len(x))
         copy.module.get_submodule(name).register_forward_pre_hook(look)
         batch = {"start": x @ copy.tensors()[key].T, "similarity": x @ x.T, TARGET: few[TARGET]}
-        batch["identity"] = torch.eye(len(x)).to(x)
+        batch["place"] = torch.arange(len(x), device=x.device)
         expected, found = step(copy, few), step(stand_in, batch)
         found[key] = found[key].T @ x
         stand_in.tensors()[key].fill_(_MARK)  # which a constraint on the weights would disturb

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 # A step's overhead, in units of what one trained tensor adds, and the least of it in a round that
 # soon repays loading Numba.
 _A_STEP, _LEAST_OVERHEAD = 8, 900
-_MOST_WEIGHTS, _MOST_STEP = 16 << 20, 128 << 20  # bytes, beyond which overhead no longer counts
+_MOST_WEIGHTS, _MOST_STEP = 16 << 20, 256 << 20  # bytes, beyond which overhead no longer counts
 
 
 def find_runner(engine: Engine, steps: Sequence[int]) -> "Runner | None":
