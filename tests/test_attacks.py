@@ -9,6 +9,7 @@ from torch import nn
 from zoo import mlp
 
 import covey
+from covey.updates import attacks
 
 TEN = blobs((40,) * 10)
 
@@ -67,6 +68,23 @@ def test_default_sdta_finds_the_attackers_and_the_report_shows_it(fraction):
     assert page.count(">attacker<") == 4
     if fraction == 1:
         assert re.search(r"100% of the attackers' updates and 0% of the others", page)
+
+
+def test_default_sdta_finds_clients_that_turn_bad_after_convergence(monkeypatch):
+    poison = attacks.poison
+    monkeypatch.setattr(
+        attacks, "poison", lambda *given: poison(*given) if given[4] > 15 else given[0]
+    )
+    noisy = {
+        name: (x + torch.randn(x.shape, generator=torch.manual_seed(int(name[1]))), y)
+        for name, (x, y) in TEN.items()
+    }
+    settings = {"rounds": 35, "training": {"lr": 0.5, "batch_size": 20}}
+    settings |= {"strategy": {"name": "sdta"}, "attack": {"kind": "sign-flip", "fraction": 0.4}}
+    result = run(settings, data=noisy, test=blobs(seed=1), model=mlp)
+    assert not any(record["dropped"] for record in result.rounds[:15])
+    assert all(list(record["dropped"]) == record["attackers"] for record in result.rounds[-3:])
+    assert result.metrics["accuracy"] > 0.9
 
 
 @pytest.mark.parametrize(

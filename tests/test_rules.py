@@ -138,6 +138,11 @@ def test_sdta_chooses_z_and_remembers_when_honest_clients_stop_agreeing():
     assert drops(play(strategy("sdta"), model(w=[0, 0]), {"w": [[1, 0]] * 5}, settled)) == [{}, {}]
 
 
+def test_sdta_takes_a_device_that_joins_later():
+    early, later = {"w": [[1, 0]] * 3}, {"w": [[1, 0]] * 3 + [[-1, 0]]}
+    assert drops(play(strategy("sdta"), model(w=[0, 0]), early, later)) == [{}, {"c3": 1}]
+
+
 def test_sdta_searches_for_z_on_validation_data():
     settings = {
         "strategy": {"name": "sdta", "z": "search"},

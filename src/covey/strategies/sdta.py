@@ -14,6 +14,7 @@ from covey.updates.updates import Updates, mix, norms
 
 GRID = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5)
 _GAP = 0.5  # in cosine, below the median standing
+_RELAPSE = 1.1  # times its lowest, for the median client's loss
 
 
 class _Layer:
@@ -51,7 +52,7 @@ class Truncated(Robust):
             groups.setdefault(name.rpartition(".")[0], {})[name] = change
         layers, count = [_Layer(group) for group in groups.values()], len(updates.clients)
         if self.z is None:
-            kept = _in_good_standing(layers, updates.clients, state, round).expand(len(layers), -1)
+            kept = _in_good_standing(layers, updates, state, round).expand(len(layers), -1)
         else:
             everyone = torch.ones(count, dtype=torch.bool)
             scores = torch.stack([layer.similarity(everyone) for layer in layers])
@@ -69,29 +70,33 @@ class Truncated(Robust):
 
 
 def _in_good_standing(
-    layers: list[_Layer], clients: list[str], state: Tensors, round: Round
+    layers: list[_Layer], updates: Updates, state: Tensors, round: Round
 ) -> torch.Tensor:
     """Choose this round's Z from the scores: drop whoever stands far below the median.
 
     Near the optimum honest clients pull apart, and one round cannot tell them from attackers. So a
     client's standing is its similarity to the trusted clients over all rounds, each round weighted
-    by how well those agreed among themselves.
+    by how well those agreed among themselves. A good past would shield a client that turns bad, so
+    while the model is getting worse, the present round alone can cost a client its standing.
     """
 
     def similarity(among: torch.Tensor) -> torch.Tensor:
         return torch.stack([layer.similarity(among) for layer in layers]).mean(0).double()
+
+    def majority() -> torch.Tensor:
+        scores = similarity(torch.ones(len(rows), dtype=torch.bool))
+        return scores >= scores.median()
 
     def trusted() -> torch.Tensor:
         standing = ledger[0] / ledger[1]
         return ~(standing[rows] < standing.nanquantile(0.5) - _GAP)
 
     place = {name: row for row, name in enumerate(round.everyone)}
-    rows = torch.tensor([place[name] for name in clients])
-    ledger = state.get("standing:", torch.zeros(2, len(place), dtype=torch.float64)).clone()
+    rows = torch.tensor([place[name] for name in updates.clients])
+    ledger = _by_client(state, "standing:", len(place), 0.0)
     reference = trusted() & (ledger[1, rows] > 0)
     if strangers := reference.sum() < 2:  # too little history, so start from the majority
-        scores = similarity(torch.ones(len(rows), dtype=torch.bool))
-        reference = scores >= scores.median()
+        reference = majority()
     scores = similarity(reference)
     agreement = scores[reference].mean().clamp(min=0) ** 4 * (len(rows) > 2)
     if strangers and scores @ ledger[0, rows] < 0:  # and turn round if what is known says so
@@ -99,8 +104,37 @@ def _in_good_standing(
     ledger[:, rows] += agreement * torch.stack([scores, torch.ones_like(scores)])
     if (ledger[0] / ledger[1]).nanquantile(0.5) < 0:  # an early draw was mostly of attackers
         ledger[0] *= -1
+    if _relapsing(updates, rows, len(place), state) and len(rows) > 2:
+        scores = similarity(reference := majority())
+        behind = scores - scores.median()
+        turned = trusted() & (behind < -_GAP)
+        # A round's draw may be mostly of known attackers, who must not condemn the rest.
+        if trusted()[reference].all() and turned.any():
+            weight = scores[reference].mean() ** 4
+            fallen = (ledger[0] / ledger[1]).nanquantile(0.5) + behind[turned]
+            ledger[:, rows[turned]] = weight * torch.stack([fallen, torch.ones_like(fallen)])
     state["standing:"] = ledger
     return trusted()
+
+
+def _by_client(state: Tensors, key: str, everyone: int, blank: float) -> torch.Tensor:
+    """A copy of two numbers for each client, which are `blank` for a device that has just come."""
+    table = torch.full((2, everyone), blank, dtype=torch.float64)
+    if key in state:
+        table[:, : state[key].shape[1]] = state[key]
+    return table
+
+
+def _relapsing(updates: Updates, rows: torch.Tensor, everyone: int, state: Tensors) -> bool:
+    """Whether most of these clients' losses, smoothed over rounds, are well above their lowest."""
+    if "mean" not in updates.losses:  # which privacy withholds
+        return False
+    known = _by_client(state, "losses:", everyone, torch.nan)
+    now = updates.losses["mean"].to(known)
+    known[0, rows] = recent = torch.stack([known[0, rows], now]).nanmean(0)
+    known[1, rows] = lowest = recent.fmin(known[1, rows])
+    state["losses:"] = known
+    return 2 * int((recent > lowest + (_RELAPSE - 1) * lowest.abs()).sum()) > len(rows)
 
 
 @dataclass(frozen=True)
