@@ -205,8 +205,8 @@ def test_sites_with_other_columns_are_told_apart():
         terms.check_alike(sites)
 
 
-def private_device(floor=None, multiplier=20.0):
-    privacy = {"epsilon": 1.0, "noise": "clients", "classes": [0, 1, 2]}
+def private_device(floor=None, multiplier=20.0, shares=True):
+    privacy = {"share_scores": shares, "epsilon": 1.0, "noise": "clients", "classes": [0, 1, 2]}
     experiment = covey.load({"rounds": 2, "device": "cpu", "privacy": privacy})
     samples = as_samples(blobs((20,))["c0"], "c0")
     data, strategy = {"train": samples, "test": samples}, Strategy()
@@ -238,6 +238,8 @@ def test_a_private_device_does_its_own_accounting_and_never_answers_twice():
     scores = [device.answer(Order("t"), Evaluate(side, model)) for side in ("test", "train")]
     assert [wire.kind_of(it) for it in scores] == ["Statistics", "Declined"]
     assert wire.kind_of(restarted.answer(Order("t"), Evaluate("test", model))) == "Declined"
+    keeping, _ = private_device(shares=False)
+    assert wire.kind_of(keeping.answer(Order("t"), Evaluate("test", model))) == "Declined"
 
 
 def test_a_device_refuses_a_problem_that_would_probe_its_data():

@@ -81,7 +81,9 @@ def test_a_strategy_from_python_keeps_state_on_the_devices():
 
 
 @pytest.mark.parametrize(
-    "privacy", [{"noise": "server"}, {"noise": "clients"}, {"unit": "record"}], ids=str
+    "privacy",
+    [{"noise": "server", "share_scores": True}, {"noise": "clients"}, {"unit": "record"}],
+    ids=str,
 )
 def test_privacy_on_devices(privacy):
     clients = blobs((30, 30))
@@ -92,6 +94,10 @@ def test_privacy_on_devices(privacy):
     assert_same(served, run(settings, data=clients, model=smooth), 1e-4)
     assert served.facts.holdings["c0"].samples == {"train": 1, "validation": 1, "test": 1}
     assert stat.S_IMODE(Path("c0/privacy.key").stat().st_mode) == 0o600
+    shared = "share_scores" in privacy
+    assert bool(served.metrics) == ("validation" in served.rounds[0]) == shared
+    assert ('"evaluate"' in Path("c0/sent.jsonl").read_text()) == shared
+    assert "accuracy" in covey.Result("c0/model").metrics
 
 
 def test_real_processes_survive_kill_9_on_both_sides():

@@ -301,3 +301,4 @@ def test_a_private_run_s_report_withholds_counts_and_readings():
     page = result.report.read_text("utf-8")
     assert "counts are withheld" in page and "Samples in each split" not in page
     assert "against actual" not in page and "Series: 1" not in page
+    assert "band" not in result.summary["forecast"]  # which would go out with the model

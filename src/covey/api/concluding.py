@@ -32,7 +32,7 @@ def conclude(
     """The summary. Test data is scored only here."""
     experiment, server = federation.experiment, federation.server
     diverged = referee.verdict == DIVERGED
-    held_out = [split for split in ("validation", "test") if server.holders(split)]
+    held_out = [split for split in ("validation", "test") if server.scorers(split)]
     scored = [] if diverged else held_out or ([] if experiment.privacy else ["train"])
     gathered = {split: _gather(federation, model, split) for split in scored}
     tallies = {split: found for split, (found, _, _) in gathered.items() if found}
@@ -43,7 +43,10 @@ def conclude(
     if experiment.privacy:
         # A round that blew up was released, though not kept.
         spent = privacy.spent(experiment, federation.strategy, len(ledger.records) + diverged)
-        summary |= {"privacy": spent, "notices": notices.about_privacy(experiment, spent)}
+        summary |= {
+            "privacy": spent,
+            "notices": notices.about_privacy(experiment, spent, server.real),
+        }
     elif scored and plan.loaded.diagnose and not ledger.archive.personal:
         summary["diagnostics"] = plan.loaded.diagnose(network)
     for split, (found, asked, absent) in gathered.items():

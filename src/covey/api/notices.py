@@ -42,13 +42,16 @@ def mention_rejections(record: dict[str, Any]) -> None:
         log.warning("Round %d: rejected the update of %s.", record["round"], why)
 
 
-def about_privacy(experiment: Experiment, spent: dict[str, Any]) -> list[str]:
+def about_privacy(experiment: Experiment, spent: dict[str, Any], real: bool) -> list[str]:
     """The guarantee and its edges, in sentences."""
     unit = "each client's whole data" if spent["unit"] == "client" else "each training record"
     sentences = [
         f"Privacy: ε = {spent['epsilon']:.4g} at δ = {spent['delta']:g} for the whole run, "
         f"protecting {unit}.",
-        "Validation and test scores have no noise, and are outside the guarantee.",
+        "Scores have no noise, so each site kept its own, in its report. To pool them outside "
+        "the guarantee, set privacy.share_scores = true."
+        if real and experiment.keeps_scores
+        else "Validation and test scores have no noise, and are outside the guarantee.",
     ]
     if experiment.baselines.run:
         sentences.append("The baselines trained without noise, so their scores are outside it too.")
@@ -70,6 +73,6 @@ def about_privacy(experiment: Experiment, spent: dict[str, Any]) -> list[str]:
             "A record is one forecast with its lagged inputs. One reading feeds up to "
             f"{experiment.records_per_reading} records, so has less protection."
         )
-    if experiment.forecast:
+    if experiment.forecast and not experiment.keeps_scores:
         sentences.append("The forecast's band comes from validation scores, so is outside it too.")
     return sentences

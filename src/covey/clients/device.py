@@ -93,6 +93,8 @@ class Device:
             return "it has not been set up"
         if isinstance(task, Evaluate) and (self._floor or (private and split == "train")):
             return "its owner's privacy floor keeps its scores at home"
+        if isinstance(task, Evaluate) and self._experiment.keeps_scores:
+            return "privacy keeps its scores at home"
         if isinstance(task, Train) and not 0 < task.round <= self._experiment.rounds:
             return "it agreed to fewer rounds"
         return None

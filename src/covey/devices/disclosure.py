@@ -55,7 +55,7 @@ def messages(hello: Hello, host: Host, floor: Floor | None) -> dict[str, list[Fi
         if statistics := _statistics(experiment):
             found["Before the first round"] = statistics
         found["Each round"] = _update(experiment, host.correction.sends_more)
-    if not floor and (sides - {"train"} or not experiment.privacy):
+    if not (floor or experiment.keeps_scores) and (sides - {"train"} or not experiment.privacy):
         found["When the server asks for scores"] = _scores(experiment)
     return found | {
         "With every request": [
@@ -204,6 +204,8 @@ def _plainly(experiment: Experiment, hello: Hello, floor: Floor | None) -> list[
         said.append(f"{where} {budget} at δ = {privacy.delta:g} in all, for each {privacy.unit}.")
     if floor:
         said.append("Under this site's privacy floor, no scores are sent.")
+    elif experiment.keeps_scores:
+        said.append("Scores have no noise, so none are sent. They are in this site's own report.")
     elif sides - {"train"} or not privacy:
         said.append(
             "The server sees this site's scores exactly, for any model that it sends. With few "

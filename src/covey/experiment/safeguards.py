@@ -33,6 +33,9 @@ class Privacy(Section):
     epoch is 1 / `sample_rate` steps."""
     classes: Texts | None = None
     """The public list of classes, which classification needs."""
+    share_scores: bool = False
+    """Let real devices send their exact validation and test scores, and give a forecast the band
+    that comes from them. Neither has noise, so both are outside the guarantee."""
 
     @property
     def steps_an_epoch(self) -> int:

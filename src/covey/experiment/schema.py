@@ -150,6 +150,11 @@ class Experiment(DataSettings):
         """Whether privacy trusts the server with updates that have no noise yet."""
         return self.privacy is not None and self.privacy.noise == "server"
 
+    @property
+    def keeps_scores(self) -> bool:
+        """Whether scores, which have no noise, stay with whoever holds the data."""
+        return self.privacy is not None and not self.privacy.share_scores
+
     def with_(self, section: str, **values: Any) -> Self:
         """A copy in which these keys of one section have these values."""
         return self.model_copy(update={section: getattr(self, section).model_copy(update=values)})

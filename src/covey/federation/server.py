@@ -60,10 +60,14 @@ class Server:
         """The clients with samples in a split."""
         return self._holders[split]
 
+    def scorers(self, split: str) -> list[str]:
+        """Those of them who may be asked for scores. A simulation's user holds all the data."""
+        return [] if self.real and self._experiment.keeps_scores else self.holders(split)
+
     def sample(self, split: str) -> list[str]:
         """At most `evaluation.clients` of them: the same each round, so that rounds compare."""
         most, seed = self._experiment.evaluation.clients, self._experiment.seed
-        if len(holders := self.holders(split)) > most and split not in self._samples:
+        if len(holders := self.scorers(split)) > most and split not in self._samples:
             drawn = set(nsmallest(most, holders, key=lambda name: derive(seed, "scored", name)))
             self._samples[split] = [name for name in holders if name in drawn]
         return self._samples.get(split, holders)

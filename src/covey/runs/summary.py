@@ -52,7 +52,7 @@ def summarise(
     if experiment.forecast:
         pooled = {split: pool(by_client.values()) for split, by_client in tallies.items()}
         reach = {"records_per_reading": experiment.records_per_reading}
-        summary["forecast"] = reach | forecasts.describe(pooled)
+        summary["forecast"] = reach | forecasts.describe(pooled, not experiment.keeps_scores)
     return summary
 
 
