@@ -8,8 +8,8 @@ import pytest
 from scipy.optimize import least_squares
 from scipy.signal import lfilter
 
-from covey import CoveyError, filtering
-from covey.filtering import Device, Fog, baselines, fog, predictors, regression, tolerance
+from covey import CoveyError, filtering, limits
+from covey.filtering import Device, Fog, baselines, predictors, regression, tolerance
 from covey.filtering.averaging import Averaging
 from covey.filtering.comparing import energy_efficiency
 from covey.filtering.detector import Detector
@@ -205,7 +205,7 @@ def test_a_live_fog_names_the_stream_of_an_alert_though_a_device_is_dead():
 
 
 def test_the_fogs_memory_is_bounded(monkeypatch):
-    monkeypatch.setattr(fog, "MOST_DEVICES", 3)
+    monkeypatch.setattr(limits, "DEVICES", 3)
     server, sizes = Fog(), []
     for _ in range(6):
         for session in range(10):

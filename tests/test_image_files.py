@@ -11,7 +11,8 @@ import pytest
 from pictures import picture, save, save_dicom
 from PIL import Image
 
-from covey.data.images import decoding, levels
+from covey import limits
+from covey.data.images import decoding
 from covey.errors import UnreadableError
 from covey.experiment.image_settings import Images
 
@@ -166,12 +167,12 @@ def test_a_bad_file_has_a_reason_without_its_name(name, make, reason):
 
 
 def test_limits(monkeypatch):
-    monkeypatch.setattr(levels, "MOST_PIXELS", 1000)
+    monkeypatch.setattr(limits, "IMAGE_PIXELS", 1000)
     for path in (save("a.png", SCENE), save_dicom("a.dcm", SCENE)):
         with pytest.raises(UnreadableError, match="million pixels"):
             read(path)
-    monkeypatch.setattr(decoding, "LARGEST_FILE", 100)
-    with pytest.raises(UnreadableError, match="MB"):
+    monkeypatch.setattr(limits, "IMAGE_BYTES", 100)
+    with pytest.raises(UnreadableError, match="KB"):
         read("a.png")
 
 
@@ -180,6 +181,7 @@ def test_reading_to_predict_is_light_and_a_missing_extra_is_named():
     code = """
 import sys
 from pathlib import Path
+from covey import limits
 from covey.data.images.source import read_unlabelled
 from covey.experiment.loading import load
 experiment = load({"data": {"format": "images"}})

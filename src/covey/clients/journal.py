@@ -4,8 +4,6 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from safetensors import SafetensorError
-
 from covey.errors import CoveyError
 from covey.federation.orders import NEVER, Moment
 from covey.files import write_atomically
@@ -49,7 +47,7 @@ class Journal:
         if moment in self._entries and not self._entries[moment]:
             try:
                 self._entries[moment] = wire.decode(self._path(moment).read_bytes(), Entry)
-            except (OSError, ValueError, KeyError, SafetensorError):
+            except (OSError, ValueError):
                 raise CoveyError(
                     f"{self._path(moment)} is damaged. Restore it from a copy."
                 ) from None

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from covey import limits
 from covey.data import splits
+from covey.data.archives import check_archive
 from covey.data.samples import TEST, ClientData, Findings, Inputs, Samples, by_split
 from covey.errors import CoveyError, listing
 from covey.experiment.split_settings import Split
@@ -17,7 +19,6 @@ from covey.randomness import derive
 from covey.statistics.holdings import natural
 
 TARGET_KEYS = ("y", "label", "labels", "target", "targets")
-LARGEST_NPZ = 64 << 30
 
 _SUFFIXES = {
     "train": ("", "_train"),
@@ -34,6 +35,8 @@ def as_array(value: Any, name: str) -> np.ndarray:
         array = np.asarray(value)
     except (TypeError, ValueError):
         raise CoveyError(f"{name} is not an array whose rows have one shape.") from None
+    if array.ndim and len(array) and not array.nbytes:  # a tiny file may hold billions of them
+        raise CoveyError(f"{name} has {len(array):,} rows without any value.")
     if array.dtype.kind == "S" or (
         array.dtype.kind == "O" and all(isinstance(item, str) for item in array.flat)
     ):
@@ -110,12 +113,13 @@ def open_npz(path: Path) -> dict[str, np.ndarray]:
         raise CoveyError(f"There is no file {path}.")
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > LARGEST_NPZ:
-                raise CoveyError(f"{path} unpacks to over {LARGEST_NPZ >> 30} GB. Split it.")
+            check_archive(archive, path, limits.NPZ_BYTES)
         with np.load(path) as arrays:
             return {key.lower(): arrays[key] for key in arrays}
     except CoveyError:
         raise
+    except MemoryError:
+        raise CoveyError(f"{path} is damaged, or too large for this machine's memory.") from None
     except Exception as error:  # the errors of zipfile and of the header's parser share no base
         raise CoveyError(
             f"{path} cannot be read ({error}). Save plain arrays with numpy.savez(path, x=x, y=y)."

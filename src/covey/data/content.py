@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from covey import limits
 from covey.errors import CoveyError, UnreadableError
-
-LARGEST_FILE = 2 << 30
 
 
 def read_content(path: Path) -> bytes:
@@ -14,8 +13,10 @@ def read_content(path: Path) -> bytes:
     try:
         if not path.is_file():
             raise UnreadableError("there is no such file")
-        if (size := path.stat().st_size) > LARGEST_FILE:
-            raise UnreadableError(f"it is over {LARGEST_FILE >> 30} GB; cut it into shorter files")
+        if (size := path.stat().st_size) > limits.RECORDING_BYTES:
+            raise UnreadableError(
+                f"it is over {limits.size(limits.RECORDING_BYTES)}; cut it into shorter files"
+            )
         if not size:
             raise UnreadableError("it is empty")
         return path.read_bytes()

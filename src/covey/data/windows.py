@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from covey import limits
 from covey.data.recording import Recording
 from covey.errors import CoveyError, UnreadableError
 from covey.experiment.signal_settings import MOST_LDA_INPUTS, Signal
@@ -9,8 +10,6 @@ from covey.signal.features import describe
 from covey.signal.filters import pool_bands, rolling_mean
 from covey.signal.resample import interpolate, stretches
 from covey.signal.windows import window_starts
-
-MOST_VALUES = 1 << 30  # in one recording's windows
 
 
 def cut_windows(recording: Recording, signal: Signal) -> tuple[np.ndarray, np.ndarray, list[str]]:
@@ -50,9 +49,10 @@ def _cut(
             f"it lasts {max(seconds):.1f} s{between}, less than signal.window ({signal.window:g} s)"
         )
     channels = values[0].size + signal.added_channels
-    if sum(seconds) * rate * channels * max(1, length / step) > MOST_VALUES:
+    if sum(seconds) * rate * channels * max(1, length / step) > limits.RECORDING_VALUES:
         raise CoveyError(
-            f"One recording would give over {MOST_VALUES:,} values. Lower signal.rate, raise "
+            f"One recording would give over {limits.RECORDING_VALUES:,} values. Lower "
+            "signal.rate, raise "
             "signal.step, or cut the recordings into shorter files."
         )
     windows, spans = [], []

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import TypeAdapter
-from safetensors import SafetensorError
 
 from covey.api import notices
 from covey.api.simulation import Simulation
@@ -86,7 +85,7 @@ class Member:
         """The answer to a task, once it is logged."""
         try:
             task: Any = wire.decode(content, Measure, Setup, Train, Evaluate, Finish)
-        except (ValueError, LookupError, TypeError, RuntimeError, SafetensorError):
+        except ValueError:
             raise CoveyError("The server sent a malformed task.") from None
         home, device = self._home, self.device
         if isinstance(task, Finish):

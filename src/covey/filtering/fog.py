@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from covey import limits
 from covey.errors import CoveyError
 from covey.filtering import settings
 from covey.filtering.averaging import Averaging, is_due
@@ -17,8 +18,6 @@ from covey.filtering.settings import SHARE, WINDOW
 from covey.filtering.tolerance import Budget, window_end
 from covey.filtering.tracks import Position, Track, Value
 from covey.filtering.wire import Orders, Packet
-
-MOST_DEVICES = 10_000
 
 _MOST_SESSIONS = 4  # of one device, so that a late packet does not disturb the current one
 _ASK_AGAIN = 8  # packets: a request to resynchronise can be lost too
@@ -177,7 +176,7 @@ class Fog:
     def resume(self, positions: Iterable[Position]) -> None:
         """Go on from where an earlier fog stopped, so that no reading is written twice."""
         for it in positions:
-            if it.device in self._peers or len(self._peers) < MOST_DEVICES or self._quiet:
+            if it.device in self._peers or len(self._peers) < limits.DEVICES or self._quiet:
                 peer = self._peer(it.device, it.session, time.monotonic())
                 peer.track = Track.at(it)
                 self._keep(peer, peer.track)
@@ -188,9 +187,9 @@ class Fog:
     def _peer(self, device: str, session: int, now: float) -> _Peer:
         if device not in self._peers:
             settings.check_name(device, "A device's name")
-            if len(self._peers) >= MOST_DEVICES:
+            if len(self._peers) >= limits.DEVICES:
                 if not self._quiet:
-                    raise CoveyError(f"This fog already follows {MOST_DEVICES:,} devices.")
+                    raise CoveyError(f"This fog already follows {limits.DEVICES:,} devices.")
                 forgotten = next(iter(self._quiet))
                 del self._quiet[forgotten], self._peers[forgotten]
             track = Track(device, session)

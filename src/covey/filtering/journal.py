@@ -107,9 +107,9 @@ class Journal:
             length = _LENGTH.validate_python(state["length"])
         sessions = {(it.device, it.session): it for it in positions}
         try:
-            with (self._path / _VALUES).open("rb") as file:
+            with (self._path / _VALUES).open(encoding="utf-8", newline="") as file:
                 file.seek(min(length, file.seek(0, os.SEEK_END)))  # lines that came after the state
-                for line in csv.reader(io.TextIOWrapper(file, "utf-8", newline="")):
+                for line in csv.reader(file):
                     if line[1] != "session":
                         key = _name(line[0]), int(line[1])
                         earlier = sessions.pop(key, None) or Position(*key, 0, False)

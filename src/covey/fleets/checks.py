@@ -8,20 +8,18 @@ from typing import Any
 
 import torch
 import zstandard
-from safetensors import SafetensorError
 
+from covey import limits
 from covey.errors import CoveyError
 from covey.experiment.schema import Experiment
 from covey.federation.messages import Statistics, Train
 from covey.federation.orders import Declined, Done
 from covey.models.state import Tensors, nest, unnest
-from covey.statistics.holdings import MOST_CLASSES, SPLITS, Holding, Problem
+from covey.statistics.holdings import SPLITS, Holding, Problem
 from covey.updates import privacy, wire
 from covey.updates.compression import uplink
 from covey.updates.updates import Update, Updates
 
-MOST_SAMPLES = 10**9
-MOST_VALUES_A_SAMPLE = 1 << 24
 _SLACK = 16 << 20
 _PLAIN = (torch.float64, torch.float32, torch.int64, torch.int32, torch.int16, torch.uint8)
 
@@ -38,17 +36,17 @@ def check_holding(holding: Holding) -> None:
         holding.inputs
         and holding.samples
         and holding.label_counts.keys() <= holding.samples.keys() <= set(SPLITS)
-        and all(0 < count <= MOST_SAMPLES for count in holding.samples.values())
+        and all(0 < count <= limits.SAMPLES for count in holding.samples.values())
         and all(min(shape, default=1) > 0 for shape in shapes)
-        and sum(map(prod, shapes)) <= MOST_VALUES_A_SAMPLE
-        and len(holding.labels) <= MOST_CLASSES
+        and sum(map(prod, shapes)) <= limits.SAMPLE_VALUES
+        and len(holding.labels) <= limits.CLASSES
         and all(isinstance(it, str) == (holding.target.kind == "text") for it in holding.labels)
         and all(len(own) == len(holding.labels) and min(own, default=0) >= 0 for own in counts)
     )
     if not sound:
         raise CoveyError(
-            f"Its counts or shapes are past the limits: {MOST_SAMPLES:,} samples, of "
-            f"{MOST_VALUES_A_SAMPLE:,} values each, in {MOST_CLASSES:,} classes."
+            f"Its counts or shapes are past the limits: {limits.SAMPLES:,} samples, of "
+            f"{limits.SAMPLE_VALUES:,} values each, in {limits.CLASSES:,} classes."
         )
 
 
@@ -61,7 +59,7 @@ def decode(content: bytes, *kinds: type[Any]) -> Any:
     """An answer of one of these kinds."""
     try:
         answer: Any = wire.decode(content, Declined, *kinds)
-    except (ValueError, LookupError, TypeError, RuntimeError, SafetensorError):
+    except ValueError:
         raise Unusable("its message is malformed") from None
     if isinstance(answer, Declined):
         raise Unusable("".join(filter(str.isprintable, answer.reason[:200])))

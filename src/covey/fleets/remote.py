@@ -9,6 +9,7 @@ from typing import Protocol
 import torch
 from xxhash import xxh3_128_hexdigest
 
+from covey import limits
 from covey.clients.host import Host
 from covey.federation import messages
 from covey.federation.messages import Holdings, Journey, Kept, Reply, Statistics, Task, Train
@@ -21,8 +22,6 @@ from covey.statistics.holdings import Holding
 from covey.updates import wire
 from covey.updates.downlink import NOTHING, PublicCopy
 from covey.updates.updates import Updates, screen
-
-_MOST_STATISTICS = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -105,7 +104,7 @@ class RemoteFleet:
         parcels = {name: Parcel(self._order(name), content) for name in clients}
         found: dict[str, Tensors] = {}
         scored = self._problem if isinstance(task, messages.Evaluate) else None
-        for name, arrival in self._courier.ask(task, parcels, _MOST_STATISTICS).items():
+        for name, arrival in self._courier.ask(task, parcels, limits.STATISTICS_BYTES).items():
             try:
                 found[name] = checks.statistics(arrival.content or b"", scored)
             except Unusable:

@@ -16,11 +16,11 @@ from torch import nn
 from torch.nn.utils import parametrize
 from torch.overrides import TorchFunctionMode
 
+from covey import limits
 from covey.errors import CoveyError
 from covey.inference.bundle import input_names
 from covey.models.network import Network
 
-LARGEST = 2_000_000_000  # bytes; an ONNX file is one protocol buffer
 _DATA = vars(torch._C.TensorBase)["data"]
 _STRAIGHT = ("torch.nn.modules.", "covey.models.")
 _OPSET = 18
@@ -54,7 +54,7 @@ def to_onnx(
     network: Network, example: Mapping[str, np.ndarray], rows: int | None
 ) -> onnx.ModelProto:
     """A float32 graph that takes batches of so many rows, or of any number."""
-    if sum(4 * tensor.numel() for tensor in network.tensors().values()) > LARGEST:
+    if sum(4 * tensor.numel() for tensor in network.tensors().values()) > limits.MODEL_BYTES:
         raise CoveyError("The model is over 2 GB, the most that a bundle holds.")
     if network.dtype != torch.float32:
         network = Network(deepcopy(network.module).float(), network.problem)

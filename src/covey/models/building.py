@@ -13,6 +13,7 @@ import safetensors.torch
 import torch
 from torch import nn
 
+from covey import limits
 from covey.errors import CoveyError, listing, suggestion
 from covey.experiment.model_settings import Model as ModelSettings
 from covey.experiment.plugins import describe
@@ -23,7 +24,7 @@ from covey.models.spiking import networks as spiking
 from covey.models.state import Role, Tensors
 from covey.randomness import seeded_globals
 from covey.statistics.discriminants import Projection
-from covey.statistics.holdings import MOST_CLASSES, Problem
+from covey.statistics.holdings import Problem
 
 BUILT_IN = {
     "dense": (dense.dense, dense.DEFAULTS),
@@ -128,7 +129,7 @@ def settle(network: Network) -> Problem:
     if max(width, 2) == len(classes):
         return problem
     indices = range(max(width, 2))
-    if width <= MOST_CLASSES and all(label in indices for label in classes):
+    if width <= limits.CLASSES and all(label in indices for label in classes):
         return replace(problem, classes=list(indices))
     raise CoveyError(
         f"The model has {width} outputs, but the data has {len(classes)} classes: "

@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from filelock import FileLock, Timeout
 from pydantic import TypeAdapter
 
 from covey.errors import CoveyError
+from covey.experiment.nesting import parse_toml
 from covey.experiment.schema import Experiment
 from covey.files import PARTIAL, append_line, only_writer, stored, versioned, write_atomically
 from covey.statistics.holdings import Holding, Problem
@@ -123,7 +123,7 @@ class RunFolder:
     def experiment(self) -> Experiment:
         """Every setting of the run."""
         with stored(self.path / "experiment.toml") as text:
-            return Experiment.model_validate(tomllib.loads(text))
+            return Experiment.model_validate(parse_toml(text))
 
     def records(self) -> list[dict[str, Any]]:
         """A record for each round. A line that a crash cut short is not one."""

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from covey import limits
 from covey.errors import CoveyError
 from covey.statistics.discriminants import Projection
 from covey.statistics.floors import Floors
 from covey.statistics.moments import Scaler
 
 SPLITS = ("train", "validation", "test")
-MOST_CLASSES = 2000
 
 Label = int | str
 
@@ -110,9 +110,9 @@ def agree(holdings: Mapping[str, Holding]) -> Problem:
     if first.target.kind == "float":
         return Problem(first.inputs, first.target, None)
     classes = sorted({label for held in holdings.values() for label in held.labels}, key=natural)
-    if len(classes) > MOST_CLASSES:
+    if len(classes) > limits.CLASSES:
         raise CoveyError(
-            f"y has {len(classes)} different labels, past the limit of {MOST_CLASSES} classes. "
+            f"y has {len(classes)} different labels, past the limit of {limits.CLASSES} classes. "
             "For regression, store y as floats."
         )
     refuse_near_twins(map(str, classes), "label")

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+from covey import limits
 from covey.errors import CoveyError, suggestion
 from covey.experiment.loading import Source, load, parse_override
+from covey.experiment.nesting import parse_toml
 from covey.experiment.schema import Experiment
-
-MOST_RUNS = 10_000
 
 Values = dict[str, Any]
 
@@ -61,7 +61,7 @@ def parse_grid(texts: Iterable[str]) -> dict[str, list[Any]]:
 def _parse_values(key: str, listed: str) -> list[Any]:
     for text in (listed, f"[{listed}]"):
         with suppress(tomllib.TOMLDecodeError, RecursionError):
-            if isinstance(values := tomllib.loads(f"values = {text}")["values"], list):
+            if isinstance(values := parse_toml(f"values = {text}")["values"], list):
                 return values
     words = [word.strip() for word in re.sub(r"^\[(.*)\]$", r"\1", listed).split(",")]
     if not all(words) or re.search(r"""[][{}"']""", "".join(words)):
@@ -84,9 +84,10 @@ def plain(grid: Mapping[str, Iterable[Any]]) -> dict[str, list[Any]]:
 
 def check_size(runs: int) -> None:
     """Refuse a sweep that is more likely a slip than a plan."""
-    if runs > MOST_RUNS:
+    if runs > limits.SWEEP_RUNS:
         raise CoveyError(
-            f"That is {runs:,} runs, past the limit of {MOST_RUNS:,}. Use fewer values, seeds or "
+            f"That is {runs:,} runs, past the limit of {limits.SWEEP_RUNS:,}. Use fewer values, "
+            "seeds or "
             "folds."
         )
 

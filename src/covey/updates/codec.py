@@ -70,7 +70,8 @@ class Codec:
                 values = take(kept, "<f4")
             else:
                 scales = take(-(-kept // BLOCK), "<f4").repeat(BLOCK, axis=1)[:, :kept]
-                values = self._unpack(take(-(-kept * self.bits // 8)))[:, :kept] * scales
+                with np.errstate(all="ignore"):  # an update that is not finite is rejected later
+                    values = self._unpack(take(-(-kept * self.bits // 8)))[:, :kept] * scales
             if mask is not None:
                 values, sent = np.zeros(mask.shape, np.float32), values
                 values[mask] = sent.ravel()

@@ -10,7 +10,9 @@ from typing import Any, TypeVar, get_type_hints
 import safetensors.torch
 import torch
 from pydantic import TypeAdapter
+from safetensors import SafetensorError
 
+from covey.files import MALFORMED
 from covey.models.state import Tensors, nest, unnest
 
 Message = TypeVar("Message")
@@ -37,7 +39,14 @@ def length(message: Any) -> int:
 
 
 def decode(content: bytes, *kinds: type[Message]) -> Message:
-    """The message in `content`, which must be of one of these kinds."""
+    """The message in `content`, which must be of one of these kinds. Raises `ValueError`."""
+    try:
+        return _decoded(content, kinds)
+    except (*MALFORMED, RuntimeError, SafetensorError) as error:
+        raise ValueError("The message is malformed.") from error
+
+
+def _decoded(content: bytes, kinds: tuple[type[Message], ...]) -> Message:
     plain = _plain(content)
     kind = {kind.__name__: kind for kind in kinds}[plain["kind"]]
     # safetensors sorts by type and name; the sender's order decides the order of sums.

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from xxhash import xxh3_128
 
+from covey import limits
 from covey.data.samples import Inputs, OnDemand, layout
 from covey.errors import CoveyError
 from covey.statistics.holdings import Layout
 
 POWER_RANGE = 60.0
 """In dB below a window's strongest reading. Anything weaker counts as nothing."""
-LARGEST = 2 << 30
 
 
 def fuse(seen: np.ndarray, beam: np.ndarray, power: np.ndarray) -> np.ndarray:
@@ -55,9 +55,10 @@ class Windows:
 
     def whole(self, name: str) -> Inputs:
         """Every sample, in memory."""
-        if self.fetch(np.arange(1))["x"].nbytes * len(self.frames) > LARGEST:
+        if self.fetch(np.arange(1))["x"].nbytes * len(self.frames) > limits.RECORDING_BYTES:
             raise CoveyError(
-                f"The windows of {name} take over {LARGEST >> 30} GB. Cut it into several tables."
+                f"The windows of {name} take over {limits.size(limits.RECORDING_BYTES)}. Cut it "
+                "into several tables."
             )
         return self.fetch(np.arange(len(self.frames)))
 

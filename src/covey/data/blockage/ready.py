@@ -5,9 +5,10 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from xxhash import xxh3_64_intdigest
 
+from covey import limits
 from covey.data.blockage import columns
 from covey.data.blockage.boxes import read_boxes
-from covey.data.blockage.fusion import LARGEST, fuse
+from covey.data.blockage.fusion import fuse
 from covey.data.tables.table import Table
 from covey.errors import CoveyError
 from covey.experiment.blockage_settings import Blockage
@@ -23,7 +24,7 @@ def read_windows(table: Table, settings: Blockage) -> tuple[np.ndarray, np.ndarr
             f"{table.name} has boxes for {len(names)} frames, but blockage.window is "
             f"{settings.window}. Lower it, or name the right columns in blockage.boxes."
         )
-    if len(table) * len(names) * settings.max_boxes * 32 > LARGEST:
+    if len(table) * len(names) * settings.max_boxes * 32 > limits.RECORDING_BYTES:
         raise CoveyError(f"The boxes of {table.name} take over 2 GB. Cut it into several tables.")
     boxes, radio = read_boxes(table, names, settings), columns.radio(table, settings)
     for key, values in zip(("beam", "power"), radio, strict=True):

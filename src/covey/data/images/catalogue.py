@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from math import prod
 
+from covey import limits
 from covey.data.images.decoding import Decoded, decode
 from covey.data.patterns import Source
 from covey.errors import CoveyError, UnreadableError
 from covey.experiment.image_settings import Images
 
 LABEL, SITE, PATIENT, SPLIT = "label", "site", "patient", "split"
-MOST_IMAGES = 1_000_000
 
 _CHUNK, _CHUNK_BYTES = 64, 1 << 21
 
@@ -66,5 +66,5 @@ def in_words(keys: list[str]) -> str:
 
 def check_count(images: int) -> None:
     """Refuse a set past the limit."""
-    if images > MOST_IMAGES:
-        raise CoveyError(f"data.path holds over {MOST_IMAGES:,} images, the limit. Use a part.")
+    if images > limits.IMAGES:
+        raise CoveyError(f"data.path holds over {limits.IMAGES:,} images, the limit. Use a part.")

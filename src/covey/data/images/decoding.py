@@ -9,11 +9,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
+from covey import limits
 from covey.data.images.levels import as_bytes, check_pixels, too_many_pixels
 from covey.errors import CoveyError, UnreadableError
 from covey.experiment.image_settings import Images
 
-LARGEST_FILE = 256 << 20
 THUMBNAIL = 32
 
 _FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "GIF", "WEBP")
@@ -91,8 +91,8 @@ def _head(path: Path) -> bytes:
             size, head = os.fstat(file.fileno()).st_size, file.read(132)
     except OSError as error:
         raise UnreadableError(f"it cannot be opened ({error.strerror})") from None
-    if size > LARGEST_FILE:
-        raise UnreadableError(f"it is over {LARGEST_FILE >> 20} MB")
+    if size > limits.IMAGE_BYTES:
+        raise UnreadableError(f"it is over {limits.size(limits.IMAGE_BYTES)}")
     if not size:
         raise UnreadableError("it is empty")
     return head

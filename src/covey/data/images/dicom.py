@@ -1,17 +1,21 @@
 """A DICOM file as a viewer shows it. Importing this imports pydicom."""
 
+import io
+import zlib
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from covey import limits
 from covey.data.images.levels import Range, as_bytes, check_pixels
 from covey.errors import UnreadableError, missing_extra
 from covey.experiment.image_settings import Images
 
 try:
     import pydicom
+    from pydicom import filereader
     from pydicom.pixels import processing
 except ImportError:
     raise missing_extra("DICOM files need pydicom", "dicom") from None
@@ -19,7 +23,9 @@ except ImportError:
 
 def read_dicom(path: Path, settings: Images) -> tuple[Image.Image, str]:
     """The picture, in 8 bits, and its patient's id."""
-    file = pydicom.dcmread(path, force=True)
+    content = io.BytesIO(path.read_bytes())  # a file would be given all the room that a tag claims
+    _check_deflated(content)
+    file = pydicom.dcmread(content, force=True)
     if "Rows" not in file:
         raise UnreadableError("it is not a DICOM image")
     if int(file.get("NumberOfFrames") or 1) > 1:
@@ -34,6 +40,18 @@ def read_dicom(path: Path, settings: Images) -> tuple[Image.Image, str]:
             "it is damaged, or its compression needs a decoder; pip install 'pylibjpeg[libjpeg]'"
         ) from None
     return Image.fromarray(_shown(file, stored, settings)), str(file.get("PatientID") or "")
+
+
+def _check_deflated(content: io.BytesIO) -> None:
+    """pydicom inflates such a file whole, however large it gets."""
+    filereader.read_preamble(content, force=True)
+    meta = filereader.read_dataset(content, False, True, stop_when=lambda tag, *_: tag.group != 2)
+    if meta.get("TransferSyntaxUID") == pydicom.uid.DeflatedExplicitVRLittleEndian:
+        inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        while not inflater.eof and (block := content.read(1 << 12)):
+            if (size := size + len(inflater.decompress(block))) > limits.IMAGE_BYTES:
+                raise UnreadableError(f"it unpacks to over {limits.size(limits.IMAGE_BYTES)}")
+    content.seek(0)
 
 
 def _shown(file: Any, stored: np.ndarray, settings: Images) -> np.ndarray:

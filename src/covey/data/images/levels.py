@@ -2,23 +2,22 @@
 
 import numpy as np
 
+from covey import limits
 from covey.errors import UnreadableError
 from covey.experiment.image_settings import Images
-
-MOST_PIXELS = 80_000_000
 
 Range = tuple[float, float]
 
 
 def check_pixels(width: int, height: int) -> None:
     """Refuse an image by its header, before any memory goes to it."""
-    if width * height > MOST_PIXELS:
+    if width * height > limits.IMAGE_PIXELS:
         raise too_many_pixels()
 
 
 def too_many_pixels() -> UnreadableError:
     """The error for an image past the limit."""
-    return UnreadableError(f"it has over {MOST_PIXELS // 10**6} million pixels")
+    return UnreadableError(f"it has over {limits.IMAGE_PIXELS // 10**6} million pixels")
 
 
 def as_bytes(

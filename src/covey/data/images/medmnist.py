@@ -9,10 +9,11 @@ from typing import IO
 import numpy as np
 from PIL import Image
 
-from covey.data.arrays import LARGEST_NPZ
+from covey import limits
+from covey.data.archives import check_archive
 from covey.data.images.catalogue import LABEL, SPLIT, Catalogue, check_count
 from covey.data.images.decoding import Decoded, fit
-from covey.data.images.levels import MOST_PIXELS, as_bytes, likely_range
+from covey.data.images.levels import as_bytes, likely_range
 from covey.data.patterns import Source
 from covey.errors import CoveyError, listing
 from covey.experiment.image_settings import Images
@@ -25,8 +26,7 @@ def read_npz(path: Path) -> Catalogue:
     sources: list[Source] = []
     with _opened(path) as archive:
         names = [name.removesuffix(".npy") for name in archive.namelist()]
-        if sum(member.file_size for member in archive.infolist()) > LARGEST_NPZ:
-            raise CoveyError(f"{path} unpacks to over {LARGEST_NPZ >> 30} GB. Split it.")
+        check_archive(archive, path, limits.NPZ_BYTES)
         present = [split for split in _SPLITS if f"{split}_images" in names]
         if not present or any(f"{split}_labels" not in names for split in present):
             raise CoveyError(
@@ -41,8 +41,8 @@ def read_npz(path: Path) -> Catalogue:
                     f"{path}: {split}_images has the shape {shape}. It must be [images, height, "
                     "width], or with 3 colours last. Volumes are not read."
                 )
-            if shape[1] * shape[2] > MOST_PIXELS:
-                raise CoveyError(f"{path}: its images have over {MOST_PIXELS:,} pixels.")
+            if shape[1] * shape[2] > limits.IMAGE_PIXELS:
+                raise CoveyError(f"{path}: its images have over {limits.IMAGE_PIXELS:,} pixels.")
             check_count(len(sources) + shape[0])
             for row, label in enumerate(_labels(archive, split, shape[0], path)):
                 sources.append(Source(path, f"{split}_images[{row}]", {LABEL: label, SPLIT: split}))

@@ -8,10 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Protocol
 
+from covey import limits
 from covey.data.readers import atheros, esp32, intel5300, nexmon, picoscenes
 from covey.errors import UnreadableError
-
-LONGEST_RECORD = 1 << 20
 
 
 class Framer(Protocol):
@@ -55,7 +54,7 @@ class Chain:
         spans, position, last = [], len(self.opening), len(content) - self.least
         while position <= last:
             end = position + self.measure(content, position)
-            sound = position < end <= position + LONGEST_RECORD
+            sound = position < end <= position + limits.STREAM_RECORD_BYTES
             if sound and end > last and (end > len(content) or not (self._in_step or pause)):
                 break
             self._in_step = sound and (end > last or self.measure(content, end) > 0)
@@ -105,7 +104,10 @@ class Rows:
     def take(self, content: bytes, pause: bool) -> tuple[bytes, int]:
         """Everything up to the last bracket, boot messages and all."""
         rows, bracket, rest = (self._rest + content).rpartition(b"]")
-        self._rest, self.opening = rest[-LONGEST_RECORD:], esp32.header(rows) or self.opening
+        self._rest, self.opening = (
+            rest[-limits.STREAM_RECORD_BYTES :],
+            esp32.header(rows) or self.opening,
+        )
         count = rows.count(b"CSI_DATA")
         return (rows + bracket if count else b""), count
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from covey import limits
 from covey.data import splits
 from covey.data.samples import TEST, TRAIN, ClientData, Findings, Samples, by_split, join
 from covey.data.tables import sources
@@ -17,8 +18,6 @@ from covey.errors import CoveyError, listing
 from covey.experiment.schema import Experiment
 from covey.experiment.split_settings import Split
 from covey.experiment.table_settings import Forecast
-
-MOST_RECORDS = 20_000_000
 
 Fields = dict[str, str]
 
@@ -58,8 +57,10 @@ def read_clients(
         meters = list(_blocks(meters, forecast.block_weeks, findings))
     if split.kind == "holdout":
         splits.check_holdout([fields for fields, _ in meters], split)
-    if sum(np.isfinite(meter.load).sum() for _, meter in meters) > MOST_RECORDS:
-        raise CoveyError(f"There are over {MOST_RECORDS:,} readings. Choose some with data.only.")
+    if sum(np.isfinite(meter.load).sum() for _, meter in meters) > limits.METER_READINGS:
+        raise CoveyError(
+            f"There are over {limits.METER_READINGS:,} readings. Choose some with data.only."
+        )
     owned = defaultdict(list)
     for fields, meter in meters:
         name = "/".join(fields[key] for key in experiment.data.client or ()) or "all"

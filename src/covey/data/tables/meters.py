@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from covey import limits
 from covey.data.tables import times
 from covey.data.tables.numbers import numbers
 from covey.data.tables.table import Table
@@ -15,7 +16,6 @@ from covey.data.tables.times import DAY, spelled
 from covey.errors import CoveyError, listing
 from covey.experiment.table_settings import Forecast, Series, plain_name
 
-MOST_YEARS = 50
 WEEK = 7 * DAY
 
 _SLOT = re.compile(r"(\D*?)(\d\d?)(?:[:.h]?(\d\d)(?::00)?)?(?:\s*-\s*\d\d?:\d\d)?(\D*)")
@@ -186,10 +186,10 @@ def _check_clock(rows: Any, step: int, series: Series) -> None:
             f"{source.iloc[off.argmax()]}: the reading at {spelled(time[off][0])} is off the "
             f"{step}-minute clock of the others. Give each meter one interval."
         )
-    if np.ptp(time) > MOST_YEARS * 366 * DAY:
+    if np.ptp(time) > limits.METER_YEARS * 366 * DAY:
         raise CoveyError(
             f"{source.iloc[0]}: the readings run from {spelled(time.min())} to "
-            f"{spelled(time.max())}, over {MOST_YEARS} years. Look for a mistyped date."
+            f"{spelled(time.max())}, over {limits.METER_YEARS} years. Look for a mistyped date."
         )
     if (minutes := series.minutes or 60) % step:
         raise CoveyError(

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from covey import limits
+from covey.data.archives import check_workbook
 from covey.data.tables.body import table_of, too_many_cells
 from covey.data.tables.headings import of_rows
 from covey.data.tables.table import Table, as_text, from_frame
@@ -57,9 +58,7 @@ def _sheets(path: Path, name: str, settings: Data) -> dict[str, list[list[str]]]
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
-                if sum(member.file_size for member in archive.infolist()) > limits.WORKBOOK_BYTES:
-                    most = limits.size(limits.WORKBOOK_BYTES)
-                    raise CoveyError(f"{name} unpacks to over {most}. Cut it into several files.")
+                check_workbook(archive, name)
         with pd.ExcelFile(path, engine="calamine") as book:
             names = {plain_name(sheet): sheet for sheet in book.sheet_names}
             for sheet in settings.sheet or ():

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path, PurePosixPath
 
+from covey import limits
+from covey.data.archives import fault_of
 from covey.data.content import read_content
 from covey.data.patterns import Source
 from covey.data.recording import Recording
@@ -25,7 +27,6 @@ from covey.experiment.signal_settings import Signal
 from covey.folders import is_stray, locate
 
 PARTS = ("position", "part")
-LARGEST_MEMBER = 256 << 20
 _SENSORS = {"acc": "acc", "gyr": "gyroscope", "mag": "magneticfield"}  # and their long names
 _NAME = re.compile(
     r"(?P<sensor>[a-z]+)_(?P<label>[a-z]+)(?:_(?P<part>\d+))?"
@@ -150,6 +151,8 @@ def _zipped(
         archive = zipfile.ZipFile(io.BytesIO(content))
     except (zipfile.BadZipFile, NotImplementedError, ValueError):
         raise UnreadableError(f"{name} is not a whole zip file") from None
+    if fault := fault_of(archive, limits.RECORDING_BYTES):
+        raise UnreadableError(f"{name} {fault}")
     for member in archive.infolist():
         path = PurePosixPath(member.filename)
         if (found := _NAME.fullmatch(path.name.casefold())) and not any(map(is_stray, path.parts)):
@@ -163,10 +166,13 @@ def _zipped(
 
 
 def _unpacked(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
-    if member.file_size > LARGEST_MEMBER:
-        raise UnreadableError(f"{member.filename} unpacks to over {LARGEST_MEMBER >> 20} MB")
+    if member.file_size > limits.ZIP_MEMBER_BYTES:
+        raise UnreadableError(
+            f"{member.filename} unpacks to over {limits.size(limits.ZIP_MEMBER_BYTES)}"
+        )
     try:
-        return archive.read(member)
+        with archive.open(member) as file:  # without a size, it would unpack past the stated one
+            return file.read(member.file_size)
     except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError):
         raise UnreadableError(f"{member.filename} is damaged or locked in its zip file") from None
 

@@ -14,6 +14,7 @@ from typing import Any
 import httpx
 from pydantic import TypeAdapter
 
+from covey import limits
 from covey.errors import CoveyError
 from covey.federation.orders import Order
 from covey.fleets.network import certificates, protocol
@@ -47,7 +48,7 @@ class Connection:
 
     def terms(self, patience: float = math.inf) -> Terms:
         """The experiment on offer. `patience` is the seconds for which to keep trying."""
-        content = self._send("GET", "terms", patience=patience, most=protocol.MOST_HELLO)[1]
+        content = self._send("GET", "terms", patience=patience, most=limits.HELLO_BYTES)[1]
         return self._parsed(_TERMS, content)
 
     def join(self, hello: bytes) -> None:
@@ -58,7 +59,7 @@ class Connection:
     def task(self) -> tuple[Order, bytes]:
         """Wait for the next task."""
         while True:
-            headers, content = self._send("GET", "task", most=protocol.MOST_TASK)
+            headers, content = self._send("GET", "task", most=limits.TASK_BYTES)
             if protocol.ORDER in headers:
                 return self._parsed(_ORDER, headers[protocol.ORDER]), content
 

@@ -13,13 +13,11 @@ from urllib.parse import urlsplit
 from filelock import FileLock
 from pydantic import TypeAdapter
 
+from covey import files, limits
 from covey.errors import CoveyError, suggestion
-from covey.files import write_atomically
 from covey.fleets.network import certificates
 
 FORMAT_VERSION = 1
-MOST_DEVICES = 10_000
-_LARGEST = 1 << 16
 _LONGEST_NAME = 100
 
 
@@ -42,11 +40,13 @@ class Invitation:
     def read(path: Path) -> "Invitation":
         """The invitation in a file. No message repeats any of it."""
         with path.open("rb") as file:
-            content = file.read(_LARGEST)
+            content = file.read(limits.INVITATION_BYTES)
         try:
             found = TypeAdapter(Invitation).validate_python(json.loads(content))
             check_url(found.url)
             if not (found.secret.isascii() and found.secret.isalnum()):
+                raise ValueError
+            if not (found.name + found.run).isprintable():
                 raise ValueError
         except (ValueError, RecursionError, CoveyError):
             raise CoveyError(
@@ -68,6 +68,20 @@ def check_url(url: str) -> None:
         raise CoveyError(f"--url is {url!r}. Write it as https://HOST:PORT.")
 
 
+@dataclass(frozen=True)
+class _Invited:
+    """Fingerprints of a device's secret, and of the certificate that its invitation pins."""
+
+    secret: str
+    pins: str
+
+
+@dataclass(frozen=True)
+class _Record:
+    run: str
+    devices: dict[str, _Invited | None]
+
+
 class Vault:
     """The folder `server/` of a run, which only its owner can open."""
 
@@ -86,8 +100,8 @@ class Vault:
             )
         check_url(url)
         with self._changing() as stored:
-            if len(stored["devices"].keys() | {name}) > MOST_DEVICES:
-                raise CoveyError(f"A run takes at most {MOST_DEVICES:,} devices.")
+            if len(stored["devices"].keys() | {name}) > limits.DEVICES:
+                raise CoveyError(f"A run takes at most {limits.DEVICES:,} devices.")
             if own or not self.certificate.exists():
                 self.take(own or certificates.make())
             secret, again = secrets.token_hex(32), bool(stored["devices"].get(name))
@@ -106,7 +120,7 @@ class Vault:
 
     def take(self, certificate_and_key: bytes) -> None:
         """Serve with this certificate from now on."""
-        write_atomically(self.certificate, certificate_and_key, private=True)
+        files.write_atomically(self.certificate, certificate_and_key, private=True)
 
     def devices(self) -> dict[str, bool]:
         """Everyone who was ever invited, and whether the invitation still holds."""
@@ -133,10 +147,8 @@ class Vault:
     def _stored(self) -> dict[str, Any]:
         if not self._file.exists():
             return {"run": secrets.token_hex(16), "devices": {}}
-        try:
-            return dict(json.loads(self._file.read_bytes()))
-        except ValueError:
-            raise CoveyError(f"{self._file} is damaged. Restore it from a copy.") from None
+        with files.stored(self._file) as text:
+            return asdict(TypeAdapter(_Record).validate_json(text))
 
     @contextmanager
     def _changing(self) -> Iterator[dict[str, Any]]:
@@ -144,7 +156,7 @@ class Vault:
         with FileLock(self.path / ".invitations-lock", mode=0o600):
             stored = self._stored()
             yield stored
-            write_atomically(self._file, json.dumps(stored, indent=1), private=True)
+            files.write_atomically(self._file, json.dumps(stored, indent=1), private=True)
 
 
 def _hashed(text: str) -> str:

@@ -20,8 +20,6 @@ HEARTBEAT = 4.0
 """Seconds between signs of life, whether a device waits or works."""
 
 SILENCE = 3 * HEARTBEAT
-MOST_HELLO = 4 << 20
-MOST_TASK = 4 << 30
 
 
 @dataclass(frozen=True)

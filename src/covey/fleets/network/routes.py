@@ -14,6 +14,7 @@ from fastapi.responses import JSONResponse
 from pydantic import TypeAdapter
 from starlette.requests import ClientDisconnect
 
+from covey import limits
 from covey.errors import CoveyError
 from covey.federation.orders import Order
 from covey.fleets.network import protocol
@@ -56,7 +57,7 @@ def application(desk: Desk) -> FastAPI:
     async def join(request: Request) -> Response:
         seat = invited(request)
         try:
-            hello = _HELLO.validate_json(await _body(request, protocol.MOST_HELLO) or b"")
+            hello = _HELLO.validate_json(await _body(request, limits.HELLO_BYTES) or b"")
         except ValueError:
             raise CoveyError("Its description of its data is malformed, or too long.") from None
         return Response(headers={protocol.SESSION: desk.join(seat, hello)})

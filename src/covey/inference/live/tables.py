@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from covey import limits
 from covey.data.content import as_reason
 from covey.data.readers.formats import mistaken
-from covey.data.readers.framing import LONGEST_RECORD
 from covey.errors import CoveyError, UnreadableError
 from covey.experiment.schema import Experiment
 from covey.inference.live.columns import Columns
@@ -69,7 +69,7 @@ class Tables:
 
     def _lines(self, content: bytes) -> list[str]:
         *lines, rest = re.split(r"[\r\n]+", self._rest + self._text.decode(content))
-        self._rest = rest[-LONGEST_RECORD:]
+        self._rest = rest[-limits.STREAM_RECORD_BYTES :]
         if self._cut and lines:
             lines, self._cut = lines[1:], False
         return [line.lstrip("\ufeff") for line in lines if line.strip(' \t,;|"\ufeff')]

@@ -1,0 +1,58 @@
+"""Refuse a zip file that would swell, before it does."""
+
+import re
+from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
+
+from covey import limits
+from covey.errors import CoveyError
+
+_BLOCK, _LONGEST_TAG = 1 << 22, 1 << 10
+# An Excel cell that has content, and not only a style.
+_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]+)(\d{1,12})["'][^<>]*(?<!/)>""")
+
+
+def fault_of(archive: ZipFile, most: int) -> str | None:
+    """Why an archive is not to be unpacked, in words that follow its name."""
+    members = archive.infolist()
+    if sum(member.file_size for member in members) > most:
+        return f"unpacks to over {limits.size(most)}. Cut it into several files"
+    # Python holds only these two to the size that a member states.
+    if any(member.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for member in members):
+        return "is packed by a rare method. Zip it again with the usual one, Deflate"
+    return None
+
+
+def check_archive(archive: ZipFile, name: object, most: int) -> None:
+    """Refuse an archive whose members together are over `most` bytes."""
+    if fault := fault_of(archive, most):
+        raise CoveyError(f"{name} {fault}.")
+
+
+def check_workbook(archive: ZipFile, name: str) -> None:
+    """The workbook reader believes no stated size, and makes room up to a sheet's furthest cell.
+
+    Reading each member through here raises `BadZipFile` if it is longer than it says.
+    """
+    check_archive(archive, name, limits.WORKBOOK_BYTES)
+    for member in archive.infolist():
+        columns, last, before = {b"A"}, 0, b""
+        with archive.open(member) as file:
+            while block := file.read(_BLOCK):
+                cells, before = _CELL.findall(before + block), block[-_LONGEST_TAG:]
+                columns.update(column for column, _ in cells)
+                last = max(last, max((int(row) for _, row in cells), default=0))
+        widest = max(columns, key=_number)
+        if _number(widest) * last > limits.TABLE_CELLS:
+            raise CoveyError(
+                f"{name} reaches to column {widest[:8].decode()} and row {last:,}, which is over "
+                f"{limits.TABLE_CELLS:,} cells. Delete any stray cell, or cut the file up."
+            )
+
+
+def _number(column: bytes) -> int:
+    """Of a column's letters.
+
+    >>> _number(b"A"), _number(b"aa"), _number(b"XFD")
+    (1, 27, 16384)
+    """
+    return sum((letter - 64) * 26**at for at, letter in enumerate(column.upper()[::-1][:8]))
