@@ -8,7 +8,7 @@ else
 INSTALL = $(@D)/bin/python -m pip install --no-compile --quiet --constraint constraints.txt
 endif
 
-.PHONY: demo test lint docs wheel benchmark
+.PHONY: demo test lint docs wheel benchmark timings
 
 demo: .venv/base
 	$(BIN)/covey demo
@@ -30,6 +30,9 @@ wheel: .venv-uv/ready
 
 benchmark: .venv/base .venv-peers/ready
 	$(BIN)/python benchmarks/speed.py
+
+timings: .venv/dev
+	$(BIN)/python benchmarks/everything.py
 
 .venv/base: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,10 +1,9 @@
 """Messages against holding the last value, the δ that saves 95%, and the eigenvalue error.
 
-python benchmarks/filtering.py DIR      # which holds forth_trace and cgm; add --speed for that
+python benchmarks/filtering.py DIR      # which holds forth_trace and cgm
 """
 
 import argparse
-import time
 from pathlib import Path
 
 import numpy as np
@@ -66,24 +65,11 @@ def tolerances(name, streams):
             )
 
 
-def speed(name, streams):
-    """Both sides, the averaging and the counting of bytes, on readings that are in memory."""
-    for delta in (0.25, 1.0):
-        seconds = []
-        for _ in range(6):
-            start = time.process_time()
-            result = filtering.replay(streams, delta, deviations=True)
-            seconds.append(time.process_time() - start)
-        rate = result.samples / np.median(seconds[1:]) / 1e6
-        print(f"{name}, δ {delta}: {rate:.1f} million readings a second")
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--speed", action="store_true")
     arguments = parser.parse_args()
     for name, (path, layout) in SETS.items():
         streams = recordings.read(arguments.data / path, layout).streams
-        for measure in [speed] if arguments.speed else [messages, saving, tolerances]:
+        for measure in (messages, saving, tolerances):
             measure(name, streams)
