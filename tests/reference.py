@@ -46,7 +46,9 @@ def _local(start, name, x, y, number, training, mu, loss, seed):
     for _ in range(training.get("epochs", 1)):
         for rows in torch.from_numpy(order.permutation(len(y))).split(training["batch_size"]):
             optimizer.zero_grad()
-            value = loss(model(x[rows]), y[rows])
+            with torch.autocast("cpu", enabled=training.get("precision") == "bfloat16"):
+                output = model(x[rows])
+            value = loss(output.float() if output.dtype == torch.bfloat16 else output, y[rows])
             for own, anchor in zip(model.parameters(), start.parameters(), strict=True):
                 if mu:
                     value = value + mu / 2 * (own - anchor.detach()).square().sum()

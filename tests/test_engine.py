@@ -7,46 +7,11 @@ import pytest
 import reference
 import torch
 import torch.nn.functional as F
+from cohorts import SGD, SIZES, assert_same, case, needs_gpu
 from support import blobs, model_bytes, run, weights
 from zoo import ZOO, batch_norm, dropout, mlp, wide_input
 
 from covey.randomness import generator
-from covey.training.trainer import Trainer
-
-# Uneven, with equal neighbours, a whole number of batches, and less than one batch.
-SIZES = (37, 24, 20, 20, 11, 5)
-SGD = {"epochs": 2, "batch_size": 8, "lr": 0.02, "momentum": 0.9}
-
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-
-
-@pytest.fixture
-def ways(monkeypatch):
-    """How the trainer ran its cohorts."""
-    seen, train = set(), Trainer.train
-
-    def spy(self, cohort, job):
-        plain = "stacked" if len(cohort) > 1 else "alone"
-        seen.add("sample space" if self._space else "native" if self._runner else plain)
-        return train(self, cohort, job)
-
-    monkeypatch.setattr(Trainer, "train", spy)
-    return seen
-
-
-def case(name, sizes, dtype):
-    factory, shape, _ = ZOO[name]
-    torch.manual_seed(1)
-    clients = blobs(sizes, shape, dtype=dtype)
-    if name.startswith("tokens"):
-        clients = {key: (x.abs().long() % 10, y) for key, (x, y) in clients.items()}
-    if name.startswith("wide-input"):
-        clients = {key: (x / 50, y) for key, (x, y) in clients.items()}
-    return factory().to(dtype), clients
-
-
-def assert_same(result, expected, tolerance):
-    torch.testing.assert_close(weights(result), dict(expected), rtol=tolerance, atol=tolerance)
 
 
 @pytest.mark.parametrize("name", ZOO)

@@ -4,8 +4,8 @@ import pytest
 import reference
 import torch
 import torch.nn.functional as F
+from cohorts import SGD, assert_same, case
 from support import blobs, model_bytes, run, weights
-from test_engine import SGD, assert_same, case
 from torch import nn
 from zoo import dropout, mlp
 

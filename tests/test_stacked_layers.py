@@ -4,8 +4,8 @@ import pytest
 import reference
 import torch
 import torch.nn.functional as F
+from cohorts import SGD, SIZES, assert_same
 from support import blobs, run
-from test_engine import SGD, SIZES, assert_same
 from torch import nn
 
 from covey.training import dense, stacking_layers

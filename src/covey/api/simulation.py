@@ -14,7 +14,7 @@ from covey.api.concluding import conclude
 from covey.api.result import Progress, report
 from covey.clients.host import Host
 from covey.data.loading import Loaded
-from covey.errors import DivergedError
+from covey.errors import CoveyError, DivergedError
 from covey.experiment import strategy_settings
 from covey.experiment.plugins import load_function
 from covey.experiment.schema import Experiment
@@ -142,6 +142,11 @@ class Simulation:
         if experiment.baselines.run:
             experiment = baselines.resolve(experiment, self.loaded)
         if isinstance(strategy.correction, LocalStep):
+            if experiment.training.precision != "float32":
+                raise CoveyError(
+                    "training.precision has no effect on a strategy's own local step. Remove it, "
+                    "and use torch.autocast there."
+                )
             notices.log.warning(
                 "This strategy has its own local step, so it trains on the plain trainer."
             )

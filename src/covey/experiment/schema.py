@@ -52,6 +52,9 @@ class Training(Section):
     """As in `torch.nn.CrossEntropyLoss`."""
     class_weights: Literal["none", "balanced"] | dict[str, Positive] = "none"
     """`balanced` comes from all clients' counts. Or a table, such as `{ fall = 3 }`."""
+    precision: Literal["float32", "bfloat16"] = "float32"
+    """`bfloat16` trains under `torch.autocast`, while weights, updates, the loss and scoring stay
+    in float32. It pays for large models on hardware that has bfloat16, and slows small ones."""
 
     def steps(self, an_epoch: int) -> int:
         """How many steps a client takes in a round, if an epoch has so many."""

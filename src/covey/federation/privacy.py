@@ -51,6 +51,9 @@ def resolve(experiment: Experiment, strategy: Strategy) -> Experiment:
         "training.activity_l1 is not part of record-level training. Remove it": (
             not by_client and experiment.training.activity_l1 > 0
         ),
+        "record-level training is in float32. Remove training.precision": (
+            not by_client and experiment.training.precision != "float32"
+        ),
     }
     for reason, applies in leaks.items():
         if applies:

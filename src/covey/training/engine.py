@@ -207,7 +207,8 @@ class Engine:
         copy = {name: tensor.clone() for name, tensor in state.items()}
         expected = self.one_by_one(state, self.example(2 * size, size), self.trial_streams(), 0)
         found = self._replay(program, copy, self.example(2 * size, size), self.trial_streams(), 0)
-        return program if agree(found, copy, expected, state) else None
+        precision = self.objective.settings.precision
+        return program if agree(found, copy, expected, state, precision) else None
 
 
 def stacked_like(tensor: torch.Tensor, clients: int) -> torch.Tensor:

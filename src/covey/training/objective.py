@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
+from torch.utils._pytree import tree_map_only
 
 from covey.errors import CoveyError
 from covey.experiment.augmentation_settings import Augmentation
@@ -85,10 +86,18 @@ class Objective:
         with torch.enable_grad():
             if self.settings.activity_l1 or (self.norms and len(y) == 1):
                 with self._hooks(len(y)) as penalties:
-                    loss = sum(penalties, self.loss(self.network(batch), y))
+                    loss = sum(penalties, self.loss(self._output(batch), y))
             else:
-                loss = self.loss(self.network(batch), y)
+                loss = self.loss(self._output(batch), y)
             return loss.detach(), torch.autograd.grad(loss, wanted, allow_unused=True)
+
+    def _output(self, batch: Tensors) -> Any:
+        if self.settings.precision == "float32":
+            return self.network(batch)
+        # A cached cast of the weights would be missing from a recording.
+        with torch.autocast(self.network.device.type, torch.bfloat16, cache_enabled=False):
+            output = self.network(batch)
+        return tree_map_only(torch.Tensor, _widened, output)
 
     @contextmanager
     def _hooks(self, samples: int) -> Iterator[list[torch.Tensor]]:
@@ -97,7 +106,7 @@ class Objective:
         training = [norm for norm in self.norms if norm.training]
 
         def penalise(_layer: nn.Module, _inputs: Any, output: torch.Tensor) -> None:
-            penalties.append(output.sum() * (self.settings.activity_l1 / samples))
+            penalties.append(_widened(output).sum() * (self.settings.activity_l1 / samples))
 
         def use_running_statistics(norm: nn.Module, inputs: Any) -> None:
             norm.training = inputs[0].numel() > inputs[0].shape[1]
@@ -112,3 +121,7 @@ class Objective:
                 handle.remove()
             for norm in training:
                 norm.training = True
+
+
+def _widened(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.float() if tensor.dtype == torch.bfloat16 else tensor

@@ -161,6 +161,7 @@ def _only_reads_input(objective: Objective, rows: Rows, name: str) -> bool:
         return False
     few = rows.take(torch.arange(4, device=network.device) % len(rows))
     x, seen = few["x"].flatten(1).clone(), list[bool]()
+    exact = objective.settings.model_copy(update={"precision": "float32"})
 
     def look(_layer: nn.Module, inputs: Any) -> None:
         seen.append(inputs[0].data_ptr() == few["x"].data_ptr() and torch.equal(inputs[0], x))
@@ -169,7 +170,7 @@ def _only_reads_input(objective: Objective, rows: Rows, name: str) -> bool:
         wanted = {k: tensor for k, tensor in each.tensors().items() if tensor.requires_grad}
         with torch.random.fork_rng(devices=[x.device] if x.is_cuda else []):
             torch.manual_seed(0)
-            trial = Objective(each, objective.settings, objective.users_loss)
+            trial = Objective(each, exact, objective.users_loss)
             loss, gradients = trial.gradients(batch, list(wanted.values()))
         return {TARGET: loss} | {
             k: g for k, g in zip(wanted, gradients, strict=True) if g is not None

@@ -28,6 +28,7 @@ def find_runner(engine: Engine, steps: Sequence[int]) -> "Runner | None":
     if (
         engine.device.type != "cpu"
         or network.dtype not in (torch.float32, torch.float64)
+        or settings.precision != "float32"
         or engine.weights > weights
         or sum(steps) * (_A_STEP + len(engine.trained)) < _LEAST_OVERHEAD
     ):
