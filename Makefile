@@ -8,6 +8,9 @@ else
 INSTALL = $(@D)/bin/python -m pip install --no-compile --quiet --constraint constraints.txt
 endif
 
+# Nothing is compiled at install, so without this each process would compile all of torch again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint docs wheel benchmark timings
 
 demo: .venv/base
