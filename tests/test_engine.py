@@ -12,6 +12,13 @@ from support import blobs, model_bytes, run, weights
 from zoo import ZOO, batch_norm, dropout, mlp, wide_input
 
 from covey.randomness import generator
+from covey.training.native import choice
+
+
+@pytest.fixture(autouse=True)
+def _not_natively(monkeypatch):
+    """That way has tests of its own."""
+    monkeypatch.setattr(choice, "_FEWEST_OPERATIONS", float("inf"))
 
 
 @pytest.mark.parametrize("name", ZOO)

@@ -27,7 +27,7 @@ def routines(monkeypatch):
         found[size] = routine(self, size, optimizer)
         return found[size]
 
-    monkeypatch.setattr(choice, "_LEAST_OVERHEAD", 0)
+    monkeypatch.setattr(choice, "_FEWEST_OPERATIONS", 0)
     monkeypatch.setattr(Runner, "routine", spy)
     return found
 

@@ -23,7 +23,7 @@ def distance(one, other):
     [("dropout", "stacked"), ("wide-cnn", "stacked"), ("gru", "stacked"), ("item", "alone")],
 )
 def test_it_is_autocast_over_float32_weights(name, way, ways, monkeypatch):
-    monkeypatch.setattr(choice, "_LEAST_OVERHEAD", 0)  # compiled code must step aside
+    monkeypatch.setattr(choice, "_FEWEST_OPERATIONS", 0)  # compiled code must step aside
     model, clients = case(name, (8, 8, 8), torch.float32)
     found = weights(run({"rounds": 1, "training": SHORT}, data=clients, model=model))
     short = reference.train(model, clients, 1, SHORT)

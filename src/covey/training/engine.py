@@ -170,6 +170,12 @@ class Engine:
             raise Unrepeatable("it assigns to a tensor's data")
         return tape
 
+    def plain_tape(self, size: int, most_bytes: int) -> Tape:
+        """Of the gradients alone. Its inputs are the varying tensors, then the batch's columns."""
+        batch = self.example(size)
+        inputs = [*(self.own[name] for name in self.varying), *batch.values()]
+        return self.record(lambda: self.step(batch), inputs, most_bytes)
+
     def example(self, size: int, skipped: int = 0) -> Tensors:
         """A batch to record or try a step on."""
         rows = torch.arange(skipped, skipped + size, device=self.device) % len(self._example)
@@ -200,9 +206,7 @@ class Engine:
 
     def _stacked(self, size: int) -> Program | None:
         """Try both ways on two clients, with weights and data that the tape has not seen."""
-        state, batch = self.made_up(2), self.example(size)
-        inputs = [*(self.own[name] for name in self.varying), *batch.values()]
-        tape = self.record(lambda: self.step(batch), inputs, LIMITS[self.device.type].step)
+        state, tape = self.made_up(2), self.plain_tape(size, LIMITS[self.device.type].step)
         program, self._footprint = Program(tape), tape.footprint
         copy = {name: tensor.clone() for name, tensor in state.items()}
         expected = self.one_by_one(state, self.example(2 * size, size), self.trial_streams(), 0)

@@ -13,9 +13,8 @@ from covey.updates.drift import Drift
 if TYPE_CHECKING:
     from covey.training.native.runner import Runner
 
-# A step's overhead, in units of what one trained tensor adds, and the least of it in a round that
-# soon repays loading Numba.
-_A_STEP, _LEAST_OVERHEAD = 8, 900
+_FEWEST_OPERATIONS = 2500  # in a round, whose overhead soon repays loading Numba
+_FOR_AN_UPDATE = 3  # operations of the optimiser on each tensor
 _MOST_WEIGHTS, _MOST_STEP = 16 << 20, 256 << 20  # bytes, beyond which overhead no longer counts
 
 
@@ -30,8 +29,11 @@ def find_runner(engine: Engine, steps: Sequence[int]) -> "Runner | None":
         or network.dtype not in (torch.float32, torch.float64)
         or settings.precision != "float32"
         or engine.weights > weights
-        or sum(steps) * (_A_STEP + len(engine.trained)) < _LEAST_OVERHEAD
     ):
+        return None
+    plain = engine.attempt(lambda: engine.plain_tape(engine.usual_size, step))
+    updates = _FOR_AN_UPDATE * len(engine.trained)
+    if not plain or sum(steps) * (len(plain.operations) + updates) < _FEWEST_OPERATIONS:
         return None
     from covey.training.native.runner import Runner
 
