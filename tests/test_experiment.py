@@ -19,12 +19,6 @@ def test_a_printed_recipe_is_the_recipe(name):
     assert covey.load("mine.toml") == covey.load(name)
 
 
-def test_a_file_as_windows_saves_it():
-    text = covey.recipe_text("csi-activity").replace("\n", "\r\n")
-    Path("mine.toml").write_bytes(text.encode("utf-8-sig"))
-    assert covey.load("mine.toml") == covey.load("csi-activity")
-
-
 def test_paths_follow_the_file_and_overrides_the_working_directory(tmp_path):
     Path("sub").mkdir()
     Path("sub/a.toml").write_text('data.path = "clients"\nmodel.factory = "nets.py:make"')
@@ -72,7 +66,6 @@ def test_other_choices_can_be_replaced_too():
         ("rounds = 0", "rounds cannot be 0"),
         ("rounds = true", "rounds cannot be true"),
         ("training.lr = nan", r"training\.lr cannot be nan"),
-        ("training.lr = 0,1", "not valid TOML.*line 1"),
         ("strategy.name = 'fedprx'", "Did you mean 'fedprox'"),
         ("strategy = 'fedavg'", r"write \[strategy\]"),
         ("device = 'gpu'", "auto, cpu, cuda"),

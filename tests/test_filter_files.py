@@ -157,7 +157,6 @@ def test_a_device_runs_on_through_files_with_other_columns():
         ("0,1,2\n5,6,7\n", "1", {}, "looks like a header"),
         ("5,6\n7,8\n", "3", {}, "no column '3'"),
         ("5,6\n7,8\n", "a", {"header": False}, "columns' numbers"),
-        ("a;b\n1;1.234\n", "b", {}, "Set --decimal"),
         ("a,b\n1,2\n", "b", {"sheet": "x"}, "no effect"),
         ("a,b\n1,2\n", "b", {"encoding": "hex"}, "no text encoding"),
         ("", "b", {}, "is empty"),

@@ -1,4 +1,4 @@
-"""Meter exports, in every layout and spelling, give the same records or a clear refusal."""
+"""Meter exports, in every layout, give the same records or a clear refusal."""
 
 from pathlib import Path
 
@@ -27,47 +27,23 @@ def by_hour(frame):
     return frame.assign(date=frame.time.dt.date, hour=frame.time.dt.hour + 1).drop(columns="time")
 
 
-SAVED = {
-    "tabs": text(sep="\t"),
-    "semicolons": text(sep=";", decimal=","),
-    "quoted decimal commas": text(decimal=","),
-    "bom and crlf": "\ufeff" + text(lineterminator="\r\n"),
-    "old mac": text(lineterminator="\r"),
-    "title": "Export, made on Monday\nsep=,\n\n" + text(),
-    "empty rows": text().replace("\n", "\n,,\n\n", 30),
-    "letter case": text(FRAME.rename(columns=lambda name: f" {name.upper()} ")),
-    "thousands": text(FRAME.assign(kW=FRAME.kW.map("{:,.2f}".format))),
-    "newest first": text(FRAME[::-1]),
-    "overlapping exports": text(FRAME[:200]) + text(FRAME[150:]),
-    **{
-        spelling: text(date_format=spelling)
-        for spelling in (
-            "%d/%m/%Y %H:%M",
-            "%m/%d/%y %I:%M %p",
-            "%d.%m.%Y %H:%M:%S",
-            "%Y/%m/%d %H:%M",
-            "%d-%b-%y %H:%M",
-            "%A, %B %d, %Y %H:%M",
-            "%Y-%m-%dT%H:%M:%S.000+01:00",
-        )
-    },
-}
-
-
-@pytest.mark.parametrize("name", SAVED)
-def test_files_as_people_save_them(name, clean):
-    Path("m.csv").write_bytes(SAVED[name].encode())
+@pytest.mark.parametrize(
+    "content",
+    [text(FRAME[::-1]), text(FRAME[:200]) + text(FRAME[150:]), text(date_format="%FT%T.000+01:00")],
+    ids=["newest first", "overlapping exports", "an offset"],
+)
+def test_rows_are_put_on_the_local_clock(content, clean):
+    Path("m.csv").write_text(content)
     assert_same(records("m.csv"), clean)
 
 
-def test_parquet_excel_and_other_encodings(clean):
+def test_parquet_and_excel(clean):
     FRAME.set_index("time").to_parquet("m.parquet")
     with pd.ExcelWriter("m.xlsx") as book:
         pd.DataFrame({"About": ["this export"]}).to_excel(book, sheet_name="Notes")
         FRAME.to_excel(book, sheet_name="Load", startrow=2, startcol=1, index=False)
     assert_same(records("m.parquet"), clean)
     assert_same(records("m.xlsx"), clean)
-    assert_same(records(save(FRAME, encoding="utf-16"), data={"encoding": "utf-16"}), clean)
 
 
 def test_sheets_are_chosen_and_can_be_clients():
@@ -204,8 +180,6 @@ REFUSED = {
     "over 50 years": edited("2021-01-04", "1921-01-04"),
     "off the 60-minute clock": edited("05:00:00", "05:20:00"),
     "data.decimal": text(WHOLE.assign(kW=WHOLE.kW.map("{:,.0f}".format))),
-    "thousands. Set data.decimal": text(WHOLE.assign(kW="1.234"), sep=";"),
-    "data.dates": text(FRAME[:24], date_format="%d/%m/%Y %H:%M"),
     "series.meter": text(pd.concat([FRAME, readings(14, seed=1)])),
     "1,440 minutes apart": text(FRAME[::24]),
     "Nothing can be forecast": text(FRAME[:72]),

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from covey.api.result import Bundle, FilePath, Result, predictor_of
 from covey.files import check_new
@@ -58,6 +58,7 @@ def watch(
     from_end: bool = False,
     baud: int | None = None,
     any_antennas: bool = False,
+    set: Mapping[str, Any] | None = None,
 ) -> Iterator[Event]:
     """Follow a sensor, and give each event as it happens.
 
@@ -70,10 +71,11 @@ def watch(
         follow: Wait at the end of a file for more.
         from_end: Leave out what a file already holds.
         any_antennas: Take readings of another shape than those in training.
+        set: How the text is written, if not as in training, such as `data.encoding`.
     """
     rules = Rules(_names(events), votes, silence, windows, any_antennas)
     watcher, parts = (
-        Watcher(predictor_of(bundle), rules),
+        Watcher(predictor_of(bundle, overrides=set), rules),
         open_source(source, follow, from_end, baud),
     )
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "-"
@@ -95,6 +97,7 @@ def alarms(
     events: str | Sequence[str] | None = None,
     votes: int | None = None,
     any_antennas: bool = False,
+    set: Mapping[str, Any] | None = None,
 ) -> dict[str, Alarms]:
     """Replay a folder of labelled recordings through `watch`, and count its events by label.
 
@@ -104,7 +107,7 @@ def alarms(
         only: The values of some of the pattern's fields, such as the person who was held out.
     """
     return replay(
-        predictor_of(bundle),
+        predictor_of(bundle, overrides=set),
         Rules(_names(events), votes, any_antennas=any_antennas),
         Path(data).expanduser(),
         pattern,

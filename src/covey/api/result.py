@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -120,15 +120,16 @@ def predictor_of(
     model: ModelSource | None = None,
     client: str | None = None,
     reader: str | None = None,
+    overrides: Mapping[str, Any] | None = None,
 ) -> Predictor:
     """Open a model. A result brings the module and the client that it was opened with."""
     from covey.inference.predictor import Predictor
 
-    if isinstance(run, Bundle) and (model, client, reader) == (None, None, None):
+    if isinstance(run, Bundle) and (model, client, reader) == (None, None, None) and not overrides:
         return run._predictor
     if isinstance(run, Result):
         model, client = run._source if model is None else model, client or run._client
-    return Predictor(run.path if isinstance(run, Result) else run, model, client, reader)
+    return Predictor(run.path if isinstance(run, Result) else run, model, client, reader, overrides)
 
 
 def predict(
@@ -139,6 +140,7 @@ def predict(
     model: ModelSource | None = None,
     client: str | None = None,
     reader: str | None = None,
+    set: Mapping[str, Any] | None = None,
 ) -> list[Prediction]:
     """Predict on raw files: once for a recording, or for each window; for each row of a `.npz`
     or a plain table; for each future row of a table of loads.
@@ -148,10 +150,11 @@ def predict(
         model: The module or factory, if the run was given one from Python.
         client: Whose model, if the run keeps some tensors local.
         reader: `FILE.py:FUNCTION`, if a bundle's files need your own reader.
+        set: How these files were saved, if not as in training, such as `data.encoding`.
     """
     from covey.inference.files import predict_files
 
-    predictor = predictor_of(run, model, client, reader)
+    predictor = predictor_of(run, model, client, reader, set)
     paths = [files] if isinstance(files, str | os.PathLike) else files
     predictions: list[Prediction] = []
     for found in predict_files(predictor, paths, windows):

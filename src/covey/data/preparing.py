@@ -111,6 +111,8 @@ class Preparer:
         try:
             if data.format == "amplitudes":
                 return amplitudes.read(path, data)
+            if data.format == "esp32" and data.encoding:  # a serial line's noise is no text
+                content = content.decode(data.encoding, "replace").encode()
             chosen = {"transmitter": data.transmitter} if data.transmitter else {}
             return READERS[data.format](content, **chosen)
         except UnreadableError as error:

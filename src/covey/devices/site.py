@@ -17,6 +17,7 @@ from covey.data.splits import SiteData, SiteSplit
 from covey.errors import CoveyError, suggestion
 from covey.experiment.data_settings import Data
 from covey.experiment.schema import Experiment
+from covey.folders import plain_path
 from covey.statistics.holdings import SPLITS
 
 
@@ -51,9 +52,15 @@ def _for_one_site(experiment: Experiment, name: str) -> Experiment:
     experiment = experiment.model_copy(update={"data": data, "split": split})
     if (data.pattern or experiment.columns) and not data.wearable:
         return experiment.fill("data", client=[])
-    if data.path and data.path.suffix == ".npz" and "client" in (holdout := split.holdout or {}):
+    if (
+        data.path
+        and data.path.suffix.lower() == ".npz"
+        and "client" in (holdout := split.holdout or {})
+    ):
         # The file stands for the device, whatever it is called.
-        stems = [data.path.stem if it == name else f"not {it}" for it in holdout["client"]]
+        stems = [
+            plain_path(data.path.stem) if it == name else f"not {it}" for it in holdout["client"]
+        ]
         return experiment.with_("split", holdout={"client": stems})
     return experiment
 
@@ -70,7 +77,7 @@ def _from_above(data: Data) -> Iterator[Path | None]:
             find(data.path, Pattern(data.pattern or ""), Findings())
         except CoveyError:
             first = Pattern((data.pattern or "").partition("/")[0])
-            if first.readings(data.path.name):
+            if first.readings(plain_path(data.path.name)):
                 with TemporaryDirectory() as above:
                     Path(above, data.path.name).symlink_to(data.path)
                     yield Path(above)

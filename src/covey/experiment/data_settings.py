@@ -28,6 +28,7 @@ _DATED = Only("format", "table", "sensors")
 _AMPLITUDES = Only("format", "amplitudes")
 _SENSORS = Only("format", "sensors")
 _TIMED = Only("format", "amplitudes", "sensors")
+_ALSO_READ_WITH = {"encoding": ("esp32", *_DATA_SETS), "decimal": _DATA_SETS}
 _Address = Annotated[str, AfterValidator(lambda text: text.lower().replace("-", ":"))]
 _MAC = re.compile(r"[0-9a-f]{2}(:[0-9a-f]{2}){5}")
 
@@ -96,7 +97,7 @@ class Data(Section):
     """Also read the six transitions between postures."""
     time: Annotated[Name | None, _TIMED] = None
     """The column, or the `.npz` array, of times. Worn sensors may have times of day, with or
-    without a date; offsets from UTC need ISO 8601."""
+    without a date."""
     time_unit: Annotated[TimeUnit | None, _TIMED] = None
     """The unit of times that are numbers. By default `s`."""
     rate: Annotated[Positive | None, _TIMED] = None
@@ -110,7 +111,7 @@ class Data(Section):
     rename: Annotated[dict[str, str] | None, _PATTERNED] = None
     """For files that name a column otherwise, such as `{ Hr_End = "Hour" }`."""
     encoding: Annotated[str | None, _PATTERNED] = None
-    """The encoding of text tables, such as `cp1252` or `utf-16`. By default UTF-8."""
+    """The encoding of tables and logs, such as `cp1252` or `utf-16`. By default UTF-8."""
     decimal: Annotated[Literal["point", "comma"] | None, _PATTERNED] = None
     """The decimal mark. Needed only where `1,234` could be either."""
     dates: Annotated[Literal["day-first", "month-first"] | None, _DATED] = None
@@ -154,7 +155,7 @@ class Data(Section):
             raise BadKey("time_unit", "has no effect without data.time.")
         if self.recordings and not _TIMED.holds(self.format) and not self.labels:
             for key in ("sheet", "rename", "encoding", "decimal"):
-                if getattr(self, key):
+                if getattr(self, key) and self.format not in _ALSO_READ_WITH.get(key, ()):
                     raise BadKey(key, "has no effect without a table, such as data.labels.")
         try:
             "a".encode(self.encoding or "utf-8")

@@ -1,6 +1,7 @@
 """Read an experiment from a recipe, a file or a mapping, and apply overrides."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from copy import deepcopy
@@ -13,14 +14,15 @@ from covey.errors import CoveyError, listing, suggestion
 from covey.experiment.image_settings import implied
 from covey.experiment.schema import Experiment
 from covey.experiment.section import BadKey, Section
+from covey.experiment.written import CODE, DECIMAL_COMMA, PATHS, parse, respelled
+from covey.folders import locate
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Experiment
 
 RECIPES = Path(__file__).parent / "recipes"
 LARGEST_FILE = 1 << 20
 
-_PATHS = ("data.path", "model.weights", "detector.onnx")
-_CODE = ("data.reader", "model.factory", "strategy.factory")
+_SAVING = [f"data.{key}" for key in ("encoding", "decimal", "dates", "sheet", "rename")]
 # Setting the first of a pair replaces whatever the file chose through the second.
 _REPLACES = {
     "model.factory": "name",
@@ -80,16 +82,27 @@ def load(source: Source, overrides: Mapping[str, Any] | None = None) -> Experime
     Paths in a file are relative to that file, and all others to the working directory.
     """
     table, origin, folder = _read(source)
+    table = respelled(table)
+    overrides = {key: respelled(value, key) for key, value in (overrides or {}).items()}
     _anchor(table, folder)
-    _override(table, {**implied(table, overrides or {}), **(overrides or {})})
+    _override(table, {**implied(table, overrides), **overrides})
     _anchor(table, Path.cwd())
     try:
         return Experiment.model_validate(table)
     except ValidationError as error:
         key, fault = _explain(error)
-        overridden = any(f"{name}.".startswith(f"{key}.") for name in overrides or {})
+        overridden = any(f"{name}.".startswith(f"{key}.") for name in overrides)
         prefix = f"{origin}: " if origin and not overridden else ""
         raise CoveyError(f"{prefix}{key} {fault}") from None
+
+
+def for_other_files(experiment: Experiment, overrides: Mapping[str, Any]) -> Experiment:
+    """A trained model's experiment, for files that were saved in another way than in training."""
+    if others := overrides.keys() - set(_SAVING):
+        raise CoveyError(f"{min(others)} is fixed by training. Only {listing(_SAVING)} can be set.")
+    checked = load(experiment, overrides).data
+    keys = (key.removeprefix("data.") for key in overrides)
+    return experiment.with_("data", **{key: getattr(checked, key) for key in keys})
 
 
 def _read(source: Source) -> tuple[dict[str, Any], str, Path]:
@@ -106,27 +119,19 @@ def _read(source: Source) -> tuple[dict[str, Any], str, Path]:
         )
     if path.stat().st_size > LARGEST_FILE:
         raise CoveyError(f"{name} is over 1 MB, too large for an experiment file.")
-    try:
-        return tomllib.loads(path.read_text("utf-8-sig")), name, path.absolute().parent
-    except UnicodeDecodeError:
-        raise CoveyError(f"{name} is not UTF-8 text. Save it again as UTF-8.") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise CoveyError(
-            f"{name} is not valid TOML: {error}. Text goes in straight quotes, decimals take a "
-            "point, and paths take forward slashes."
-        ) from None
+    return parse(path.read_bytes(), name), name, path.absolute().parent
 
 
 def _anchor(table: dict[str, Any], folder: Path) -> None:
     """Make paths absolute, so that the run folder's copy works from anywhere."""
-    for dotted in _PATHS + _CODE:
+    for dotted in PATHS + CODE:
         name, key = dotted.split(".")
         section = table.get(name)
         if not isinstance(section, dict) or not isinstance(section.get(key), str | os.PathLike):
             continue
         value = os.fspath(section[key])
-        if dotted in _PATHS or ".py:" in value:
-            section[key] = os.path.normpath(folder / Path(value).expanduser())
+        if dotted in PATHS or ".py:" in value:
+            section[key] = os.path.normpath(locate(folder, os.path.expanduser(value)))  # noqa: PTH111
 
 
 def _override(table: dict[str, Any], overrides: Mapping[str, Any]) -> None:
@@ -200,6 +205,8 @@ def _explain(error: ValidationError) -> tuple[str, str]:
         advice = suggestion(fault["input"], choices)
     elif fault["type"] == "model_type":
         advice = f"It is a table: write [{where[0]}] and its keys below."
+    elif isinstance(fault["input"], str) and re.fullmatch(r"-?\d+,\d+", fault["input"]):
+        advice = DECIMAL_COMMA
     elif where == ["device"]:
         advice = "Choose from: auto, cpu, cuda, cuda:N."
     else:

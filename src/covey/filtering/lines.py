@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import chain
 from typing import TextIO
 
@@ -9,7 +10,6 @@ from covey.data.tables import headings
 from covey.data.tables.headings import Heading, cells
 from covey.data.tables.numbers import number
 from covey.errors import CoveyError
-from covey.experiment.table_settings import plain_name
 from covey.filtering.broker import log
 from covey.filtering.columns import Layout, as_options, positional
 from covey.text import folded
@@ -42,18 +42,19 @@ def read(
         places = [heading.place(it, _NAME) for it in [*channels, *filter(None, [layout.device])]]
     if layout.header is None and not header:
         layout.header_in(cells(begun[0], heading.delimiter), "the standard input")
-    keys = [plain_name(it) for it in heading.names]
-    width = max(at + 1 for at, it in enumerate(keys) if it)
+    names = heading.names
+    width = max(at + 1 for at, it in enumerate(names) if it)
     mark = _Mark(layout.settings(header).decimal, heading.delimiter, bare)
+    is_own = lru_cache(1024)(lambda owner: folded(owner) == folded(name))
 
     def readings() -> Iterator[list[float]]:
         faults = 0
         for line in chain(begun, lines):
             row = cells(line, heading.delimiter)
-            if not "".join(row).strip() or (header and list(map(plain_name, row)) == keys):
+            if not "".join(row).strip() or (header and _repeats(row, names)):
                 continue
-            fits = len(row) >= width and not "".join(row[len(keys) :]).strip()
-            if fits and layout.device and folded(owner := row[places[-1]]) != folded(name):
+            fits = len(row) >= width and not "".join(row[len(names) :]).strip()
+            if fits and layout.device and not is_own(owner := row[places[-1]]):
                 if "\ufffd" not in owner:  # with bytes that are no text, it may be this device
                     continue
                 fits = False
@@ -102,6 +103,11 @@ def _heading(
     else:
         found = headings.of_lines(top, *arguments)
     return found, top[found.above :]
+
+
+def _repeats(row: list[str], names: list[str]) -> bool:
+    """Whether a row is the header again, as after a restart."""
+    return row[0].strip() == names[0] and [it.strip() for it in row] == names
 
 
 def _lines(source: TextIO) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from covey.data.arrays import as_inputs
 from covey.errors import CoveyError
+from covey.experiment.loading import for_other_files
 from covey.inference import bundle
 from covey.inference.trained import Backend
 from covey.statistics import coding
@@ -30,6 +31,7 @@ class Predictor:
         model: ModelSource | None = None,
         client: str | None = None,
         reader: str | None = None,
+        overrides: Mapping[str, Any] | None = None,
     ) -> None:
         self.backend: Backend
         folder = Path(path).expanduser()
@@ -47,6 +49,8 @@ class Predictor:
                 f"{folder} is not a run folder or a bundle: it has no run.json or bundle.json."
             )
         self.problem = self.fitted.problem
+        if overrides:
+            self.experiment = for_other_files(self.experiment, overrides)
         if reader:
             if not self.experiment.data.reader:
                 raise CoveyError("--reader has no effect unless data.format is 'custom'.")

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import panel as pn
 
+from covey.folders import is_stray
 from covey.statistics.holdings import natural
 from covey.studio.parts import Note, look, small_button
 
 _MOST = 500
-_FILES = (".npz", ".csv", ".tsv", ".xlsx", ".parquet")
+_FILES = (".npz", ".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet")
 
 
 class FolderList:
@@ -40,7 +41,7 @@ class FolderList:
         # The first entry is the selected one, so that a click on any other is a change.
         options = {f"In {folder.name or folder}:": "", "↑ Up one folder": str(folder.parent)}
         with self.note.working(), os.scandir(folder) as found:
-            entries = [it for it in found if it.name.isprintable() and it.name[0] != "."]
+            entries = [it for it in found if it.name.isprintable() and not is_stray(it.name)]
             names = [f"{it.name}/" for it in entries if it.is_dir()]
             files = [it.name for it in entries if it.name.lower().endswith(_FILES)]
             for name in [*sorted(names, key=natural), *sorted(files, key=natural)][:_MOST]:

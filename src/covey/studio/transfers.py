@@ -4,11 +4,13 @@ import re
 from base64 import b64decode, b64encode
 from pathlib import Path
 from typing import Any, ClassVar
+from unicodedata import normalize
 
 import param
 from panel.reactive import ReactiveHTML
 
 from covey.errors import CoveyError
+from covey.folders import is_stray
 from covey.runs import wording
 
 BROWSER_UPLOAD = 50_000_000
@@ -47,13 +49,17 @@ def store(files: list[dict[str, Any]], limit: int, folder: Path) -> list[Path]:
     """Write an `Upload`'s files into a folder. They keep their names, by which a reader may go."""
     if len(files) > _MOST_FILES:
         raise CoveyError(f"Choose at most {_MOST_FILES} files at once, or use covey predict.")
+    files = [file for file in files if not is_stray(file["name"])] or files
     contents = [b64decode(file["content"]) for file in files]
     if (size := max(sum(file["size"] for file in files), sum(map(len, contents)))) > limit:
         raise CoveyError(
             f"That is {wording.size(size)}, past the limit of {wording.size(limit)} for an "
             "upload. Give a path instead."
         )
-    names = [re.sub(r"[^\w .,()+-]", "_", file["name"])[-60:].strip(". ") for file in files]
+    names = [
+        re.sub(r"[^\w .,()[\]+-]", "_", normalize("NFC", file["name"]))[-60:].strip(". ")
+        for file in files
+    ]
     if len({name.casefold() for name in names if name}) < len(names):
         raise CoveyError("Give each file a name of its own, in letters and digits.")
     for name, content in zip(names, contents, strict=True):

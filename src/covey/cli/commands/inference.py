@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import covey
-from covey.cli.options import ModelOption, RunArgument
+from covey.cli.options import ModelOption, RunArgument, parsed
 from covey.errors import CoveyError
 
 app = typer.Typer()
@@ -21,6 +21,12 @@ _Events = Annotated[
     list[str] | None, typer.Option("--event", metavar="CLASS", help="A class that raises events.")
 ]
 _Votes = Annotated[int | None, typer.Option(metavar="N", help="Windows to average for an event.")]
+_Saved = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="How a file is saved, as in data.decimal=comma."
+    ),
+]
 _AnyAntennas = Annotated[
     bool, typer.Option("--any-antennas", help="Take other antennas than in training.")
 ]
@@ -36,13 +42,15 @@ def predict(
     reader: Annotated[
         str | None, typer.Option(metavar="FILE.py:FUNCTION", help="Where your own reader is now.")
     ] = None,
+    overrides: _Saved = None,
 ) -> None:
     """Print predictions for raw files, as CSV."""
     from covey.cli.predictions import print_predictions
     from covey.experiment.plugins import load_function
     from covey.inference.predictor import Predictor
 
-    predictor = Predictor(run, load_function(model, "--model") if model else None, client, reader)
+    factory = load_function(model, "--model") if model else None
+    predictor = Predictor(run, factory, client, reader, parsed(overrides))
     if not print_predictions(predictor, files, windows):
         raise typer.Exit(1)
 
@@ -86,6 +94,7 @@ def watch(
     ] = False,
     baud: Annotated[int | None, typer.Option(metavar="N", help="The port's speed; 921600.")] = None,
     any_antennas: _AnyAntennas = False,
+    overrides: _Saved = None,
 ) -> None:
     """Follow a sensor, and print each event as a line of JSON."""
     if sys.stderr.isatty() and Path(source).is_file() and not no_follow:
@@ -102,6 +111,7 @@ def watch(
             from_end=from_end,
             baud=baud,
             any_antennas=any_antennas,
+            set=parsed(overrides),
         ):
             print(event.json(), flush=True)
 
@@ -122,6 +132,7 @@ def alarms(
     events: _Events = None,
     votes: _Votes = None,
     any_antennas: _AnyAntennas = False,
+    overrides: _Saved = None,
 ) -> None:
     """Replay recordings through watch: false alarms an hour, and the delay to detection."""
     from covey.api import bundles
@@ -142,5 +153,6 @@ def alarms(
             events=events,
             votes=votes,
             any_antennas=any_antennas,
+            set=parsed(overrides),
         )
     )

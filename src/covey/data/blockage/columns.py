@@ -13,6 +13,7 @@ from covey.errors import CoveyError, listing
 from covey.experiment.blockage_settings import Blockage
 from covey.experiment.table_settings import plain_name
 from covey.statistics.holdings import natural, refuse_near_twins
+from covey.text import folded
 
 _WORDS = {"clear": 0, "los": 0, "blocked": 1, "nlos": 1}
 _SILENCE = 1e-30
@@ -55,7 +56,7 @@ def named(table: Table, name: str, key: str) -> list[str]:
 def status(table: Table, name: str) -> np.ndarray:
     """1 for each row that says blocked, and 0 for each that says clear."""
     codes, texts = table.distinct(name)
-    meanings = [_WORDS.get(it.casefold(), number(it.replace(",", "."))) for it in texts]
+    meanings = [_WORDS.get(folded(it), number(it.replace(",", "."))) for it in texts]
     values = np.array(meanings)[codes]
     if (odd := ~np.isin(values, (0, 1))).any():
         raise table.fault(name, odd, "but must be 1, blocked or NLOS; or else 0, clear or LOS.")

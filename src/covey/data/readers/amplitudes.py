@@ -50,6 +50,7 @@ def read(path: Path, data: Data) -> Recording:
 
 def _table(path: Path, data: Data) -> tuple[np.ndarray | None, np.ndarray]:
     from covey.data.tables.files import read_table
+    from covey.data.tables.headings import is_word
     from covey.data.tables.numbers import number, numbers
 
     named = [*[data.time or ""] * bool(data.time), *(data.ignore or ())]
@@ -61,6 +62,10 @@ def _table(path: Path, data: Data) -> tuple[np.ndarray | None, np.ndarray]:
     names = [name for name in table.header if plain_name(name) not in left_out]
     if not names:
         raise CoveyError("the table has no column of amplitudes.")
+    for name, cell in zip(table.header, table.cells.iloc[-1].tolist(), strict=True):
+        if str(cell)[:1].isalpha() and name in names and all(map(is_word, table.distinct(name)[1])):
+            why = "which is no amplitude. Leave the column out with data.ignore."
+            raise table.fault(name, np.ones(len(table), bool), why)
     header = np.array([min(number(it), number(it, "comma")) for it in names])
     # Subcarriers may be named by their numbers, which rise from 1 or below.
     if data.header and not named and np.isfinite(header).all():

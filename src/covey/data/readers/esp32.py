@@ -39,6 +39,7 @@ _ROW = re.compile(
     _START.pattern + rb'([-\w .:",;\t]{1,1000})\[ *((?:-?\d{1,5}+(?:[ ,]++|(?=\])))++)\]'
 )
 _SEPARATOR = re.compile(rb"[,;\t]")
+_DECIMAL_COMMA, _QUOTED_COMMA = re.compile(rb"(\d),"), re.compile(rb'("\d+),(?=\d+")')
 _MAC = re.compile(rb"[0-9a-fA-F]{2}(?::[0-9a-fA-F]{2}){5}")
 _INTEGER = re.compile(rb"-?\d{1,10}")
 _BOOT = b"rst:0x"
@@ -128,6 +129,9 @@ def _rows(content: bytes) -> tuple[dict[str, np.ndarray], list[bytes], list[str]
 
 def _cells(text: bytes) -> list[bytes]:
     """The cells before the last, which is the values' own."""
+    if b'",' in text or b";" in text or b"\t" in text:  # a spreadsheet may write decimal commas
+        spelling = _QUOTED_COMMA if text.rstrip(b'" ').endswith(b",") else _DECIMAL_COMMA
+        text = spelling.sub(rb"\1.", text)
     return _SEPARATOR.split(text.translate(None, b'" '))[:-1]
 
 

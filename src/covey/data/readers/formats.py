@@ -26,6 +26,7 @@ _AMPLITUDES = {
     b"PK\x03\x04": "a .npz file, a workbook or another zip file",
     b"PAR1": "a Parquet table",
 }
+_ESP32_IN_UTF16 = "CSI_DATA".encode("utf-16-le")[:-1]  # as Windows PowerShell saves a log
 _FEITCSI = struct.Struct("<I42xBB4xI")  # bytes of CSI, receivers, streams, subcarriers
 _TABLE_BYTES = frozenset(b"0123456789.,;-+eE \t\r\n")
 
@@ -38,6 +39,8 @@ def mistaken(content: bytes, asked: str) -> str | None:
     for opening, what in _OPENINGS.items():
         if content.startswith(opening):
             return f"it seems to be {what}"
+    if asked == "esp32" and _ESP32_IN_UTF16 in content[: 1 << 16]:
+        return 'it is not UTF-8 text; save it as that, or set data.encoding, such as "utf-16"'
     if len(content) >= _FEITCSI.size:
         size, receivers, streams, subcarriers = _FEITCSI.unpack_from(content)
         if size and size == 4 * receivers * streams * subcarriers:

@@ -26,7 +26,7 @@ def table_of(
     first = {plain_name(it) for it in [header[0], *(settings.rename or ())]} - {""}
     names, most = list(map(plain_name, header)), limits.TABLE_CELLS
     for number, row in rows:
-        if not "".join(row).strip():
+        if not "".join(row).strip().strip(",;"):
             unfilled += [number] * (len(row) >= width)
             continue
         if len(row) != width:

@@ -182,7 +182,7 @@ def _with_names(rows: Sequence[Row], needed: Sequence[str], name: str) -> int:
 
 
 def _first_row(rows: Sequence[Row], name: str) -> int:
-    """The first row of readings, or the one above it if that is as wide as they are."""
+    """The first row of readings, or the header above it, which is as wide as they are."""
     if not (filled := [at for at, row in enumerate(rows) if _extent(row)]):
         raise CoveyError(f"{name} is empty.")
     last = max((rows[at] for at in reversed(filled[-3:])), key=_extent)
@@ -193,10 +193,16 @@ def _first_row(rows: Sequence[Row], name: str) -> int:
         return bool("".join(own).strip()) and not any(map(is_word, own))
 
     first = next((at for at in filled if has_readings(rows[at])), filled[0])
-    above = max((at for at in filled if at < first), default=first)
-    # An index may have no name, so the first cell need not be filled.
-    full = sum(bool(cell.strip()) for cell in rows[above][1:]) >= _extent(last) - 1
-    return above if full and _extent(rows[above]) <= max(map(len, rows[first:])) else first
+    widest = max(map(len, rows[first:]))
+    for at in reversed([at for at in filled if at < first]):
+        # An index may have no name, so the first cell need not be filled.
+        full = sum(bool(cell.strip()) for cell in rows[at][1:]) >= _extent(last) - 1
+        if not full or _extent(rows[at]) > widest:
+            break
+        first = at
+        if not any(map(_is_number, rows[at])):  # or else it may be a row with a slip in it
+            break
+    return first
 
 
 def _extent(row: Row) -> int:

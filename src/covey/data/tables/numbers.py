@@ -15,7 +15,10 @@ BLANKS = frozenset({"", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "non
 
 _TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _LARGEST = 1e30  # still a float32
-_SPACED = str.maketrans({"\N{MINUS SIGN}": "-", **dict.fromkeys("\xa0\u202f\u2009'\u2019", " ")})
+_SPACED: dict[int, str | int] = str.maketrans(
+    {"\N{MINUS SIGN}": "-", **dict.fromkeys("\xa0\u202f\u2009'\u2019", " ")}
+)
+_SPACED |= {code: code - 0xFEE0 for code in range(0xFF0B, 0xFF1A)}  # full-width digits and signs
 _MARKS = {"point": (".", ","), "comma": (",", ".")}  # for decimals, then for thousands
 _SPELLINGS = {
     kind: re.compile(
@@ -36,7 +39,10 @@ def numbers(table: Table, names: Sequence[str], largest: float = _LARGEST) -> np
     stated, seen = table.settings.decimal, _marks_in(table)
     # Without a sign of decimal commas, 1.234 is not a thousand and more.
     doubt = table.delimiter == ";" or "comma" in seen
-    plain = _plain(table, names) if stated == "point" or not (stated or doubt) else None
+    # Other columns settle it, if their mark is the usual one in a file with this delimiter.
+    usual = "point" if table.delimiter == "," else "comma"
+    likely = stated or (usual if seen == {usual} else None if doubt else "point")
+    plain = _plain(table, names, likely) if likely and table.delimiter else None
     if plain is not None and not (np.abs(plain) > largest).any():
         return plain
     found = np.empty((len(table), len(names)))
@@ -52,8 +58,6 @@ def numbers(table: Table, names: Sequence[str], largest: float = _LARGEST) -> np
         for place, (codes, texts) in written.items():
             found[:, place] = np.array([number(text, kind) for text in texts])[codes]
         readings[kind] = found.copy()
-    # Other columns settle it, if their mark is the usual one in a file with this delimiter.
-    usual = "point" if table.delimiter == "," else "comma"
     if not stated and seen == {usual} and (commas or table.delimiter == ";"):
         readings = readings if np.isinf(readings[usual]).any() else {usual: readings[usual]}
     ranked = sorted(readings.values(), key=lambda values: np.isinf(values).sum())
@@ -100,18 +104,18 @@ def _marks_in(table: Table) -> set[str]:
     return {kind for kind, spelling in _UNMISTAKABLE.items() if spelling.search(text)}
 
 
-def _plain(table: Table, names: Sequence[str]) -> np.ndarray | None:
-    """The same, ten times as fast, if a text file's cells are all as a program would write them."""
-    if not table.delimiter:
-        return None
-    found = np.empty((len(table), len(names)))
+def _plain(table: Table, names: Sequence[str], decimal: str) -> np.ndarray | None:
+    """The same, ten times as fast, if a text file's cells have no mark but this one."""
+    found, grid = np.empty((len(table), len(names))), table.cells.to_numpy()
     for place, name in enumerate(names):
-        cells = table.column(name).tolist()
+        cells = grid[:, table.place(name)].tolist()
+        if "_" in (text := "".join(cells)) or _MARKS[decimal][1] in text:  # Python reads 1_000
+            return None
+        if decimal == "comma":
+            cells = [it.replace(",", ".") for it in cells]
         try:
-            if "_" in "".join(cells):  # Python reads 1_000
-                return None
             found[:, place] = [np.nan if it in ("", "NA") else float(it) for it in cells]
-        except (TypeError, ValueError):
+        except ValueError:
             return None
     return found
 

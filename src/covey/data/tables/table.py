@@ -40,9 +40,13 @@ class Table:
         """Whether there is such a column, in any letter case."""
         return plain_name(name) in self._heading.places
 
+    def place(self, name: str) -> int:
+        """Where the one column of this name is."""
+        return self._heading.place(name, self.name)
+
     def column(self, name: str) -> Any:
         """One column's cells: text, or typed values if the file has types."""
-        return self.cells.iloc[:, self._heading.place(name, self.name)]
+        return self.cells.iloc[:, self.place(name)]
 
     def distinct(self, name: str) -> tuple[np.ndarray, list[str]]:
         """Each row's position among the column's different values, and those values as text."""

@@ -24,7 +24,7 @@ _YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)")
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*[., ]+")
 _HOUR = re.compile(r"(?:he? ?)?(\d\d?)(?:[.,]0+|:00(?::00)?)?\s?[x*ab]?")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
-_WITH_SECONDS = re.compile(r"\d[:.]\d\d[:.]\d\d(?!\d)")
+_WITH_SECONDS = re.compile(r"\d:\d\d:\d\d| \d\d?\.\d\d\.\d\d$|T\d{6}")
 _COMPACT = re.compile(r"^((?:19|20)\d{6})[t _]?(\d\d)(\d\d)(\d\d)?(?=z?$|[-+])")
 _DOTTED_CLOCK = re.compile(r"(?<=\d\d )(\d\d?)[.h](\d\d)(?:\.(\d\d))?$")
 _SERIAL = re.compile(r"[1-9]\d{4}(?:[.,]\d+)?")  # a spreadsheet's days

@@ -180,10 +180,6 @@ def _unpacked(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
 def _stream(content: bytes, name: str, data: Data) -> Recording:
     """As released, the columns are a row number, Unix milliseconds, and x, y and z."""
     found = text.Numbers(content, name, data)
-    if set(_COLUMNS) <= set(found.header):
-        table = found.rows(len(found.header))[
-            :, [found.header.index(column) for column in _COLUMNS]
-        ]
-    else:
-        table = found.rows(5)[:, 1:]
+    named = set(_COLUMNS) <= set(found.header)
+    table = found.columns(_COLUMNS) if named else found.rows(5)[:, 1:]
     return stream(table[:, 0] / 1000, table[:, 1:], name)

@@ -1,5 +1,6 @@
 """The times, readings and labels in a sensor's table. Importing this imports pandas."""
 
+import re
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -16,6 +17,8 @@ from covey.experiment.data_settings import Data
 from covey.experiment.sensor_settings import PER_SECOND, Sensor
 from covey.statistics.holdings import refuse_near_twins
 from covey.text import folded
+
+_CLOCK = re.compile(r":|\d\.\d\d\.\d|\dT\d")
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,9 @@ def rows_of(table: Table, sensor: Sensor, labelled: bool) -> Rows:
         times, values = seconds(table, sensor.time), numbers(table, channels)
     else:
         found = numbers(table, columns_of(sensor))
+        if not sensor.time_unit and _are_days(found[:, -1]):
+            why = "like a spreadsheet's days. Format them as times, or else set data.time_unit."
+            raise table.fault(sensor.time, np.ones(len(table), bool), why)
         times, values = found[:, -1] / PER_SECOND[sensor.time_unit or "s"], found[:, :-1]
     labels = (
         _names(table, data.label) if labelled and data.label and table.has(data.label) else None
@@ -77,7 +83,13 @@ def rows_of(table: Table, sensor: Sensor, labelled: bool) -> Rows:
 
 def _has_dates(table: Table, name: str) -> bool:
     column = table.column(name)
-    return column.dtype.kind == "M" or any(":" in str(it) for it in column.iloc[:100])
+    return column.dtype.kind == "M" or any(_CLOCK.search(str(it)) for it in column.iloc[:100])
+
+
+def _are_days(times: np.ndarray) -> bool:
+    """As seconds, these would come 50,000 times a second."""
+    recent = len(times) > 9 and ((times > 30_000) & (times < 80_000)).all()
+    return bool(recent and 0 < np.ptp(times) < 2e-5 * len(times))
 
 
 def _names(table: Table, column: str) -> np.ndarray:

@@ -44,37 +44,42 @@ class Numbers:
         if chosen is not None:  # the others stay as empty lines, for the numbers in messages
             kept = {self._filled[at] for at in chosen.tolist()}
             lines = [line if at in kept else "" for at, line in enumerate(lines)]
-        found = self._as_released(lines)
-        with as_reason():
-            found = self._as_saved(lines) if found is None else found
-        if (count := found.shape[1]) not in widths:
+        if (count := (found := self._read(lines, None)).shape[1]) not in widths:
             raise UnreadableError(f"{self._name} has {count} columns, and not {widths[0]}")
         return found
+
+    def columns(self, names: Sequence[str]) -> np.ndarray:
+        """Every row of the columns that have these names in the header."""
+        places = [self.header.index(name) for name in names]
+        return self._read(self._lines[self._heading.above :], places)
 
     @cached_property
     def _filled(self) -> list[int]:
         lines = self._lines[self._heading.above :]
         return [at for at, line in enumerate(lines) if line.strip(' \t,;|"')]
 
-    def _as_released(self, lines: list[str]) -> np.ndarray | None:
+    def _read(self, lines: list[str], places: list[int] | None) -> np.ndarray:
         """NumPy reads a file that no spreadsheet has touched several times as fast."""
-        delimiter = self._heading.delimiter
-        if delimiter != ";" and self._data.decimal != "comma":
-            with suppress(ValueError), warnings.catch_warnings(action="ignore"):
-                found = np.loadtxt(
-                    lines, delimiter=delimiter.strip() or None, comments=None, ndmin=2
-                )
-                return found if found.size else None
-        return None
+        if self._heading.delimiter != ";" and self._data.decimal != "comma":
+            with suppress(ValueError, IndexError), warnings.catch_warnings(action="ignore"):
+                delimiter = self._heading.delimiter.strip() or None
+                if (found := np.loadtxt(lines, delimiter=delimiter, comments=None, ndmin=2)).size:
+                    return found[:, places] if places else found
+        with as_reason():
+            return self._as_saved(lines, places)
 
-    def _as_saved(self, lines: list[str]) -> np.ndarray:
+    def _as_saved(self, lines: list[str], places: list[int] | None) -> np.ndarray:
         from covey.data.tables.delimited import read_lines
 
+        if self.header:  # which comes again where exports were joined
+            lines = ["" if it == self._lines[self._heading.above - 1] else it for it in lines]
         table = read_lines(lines, self._heading, self._name, self._data)
-        for name in table.header:
-            if (empty := (table.column(name) == "").to_numpy()).any():
-                raise table.fault(name, empty, "but every row needs a number there.")
-        return numbers(table, table.header)
+        places = places or [*range(len(table.header))]
+        names = [table.header[at] for at in places]
+        for row, at in np.argwhere(table.cells.to_numpy()[:, places] == "")[:1]:
+            marked = np.arange(len(table)) == row
+            raise table.fault(names[at], marked, "but every row needs a number there.")
+        return numbers(table, names)
 
 
 def read_rows(path: Path, data: Data, *widths: int) -> np.ndarray:

@@ -1,5 +1,6 @@
 """From a stream's bytes to readings, through the readers that training used."""
 
+import codecs
 from collections.abc import Iterator
 from typing import Protocol
 
@@ -60,14 +61,16 @@ class Captures:
         """The clock and the set-up carry over, so that windows span a log's rotation."""
         self._framer, self._records, self._count = FRAMERS[self._data.format](), b"", 0
         self._unknown: bytes | None = b""
-        if head:
+        encoding = self._data.format == "esp32" and self._data.encoding
+        self._text = codecs.getincrementaldecoder(encoding)("replace") if encoding else None
+        if head := self._recoded(head):
             self._recognise(head)
             self._unknown = None
             self._framer.skip(head)
 
     def feed(self, content: bytes, pause: bool = False) -> Iterator[Part]:
         """After a pause, the set-up is chosen afresh."""
-        self._recognise(content)
+        self._recognise(content := self._recoded(content))
         records, count = self._framer.take(content, pause)
         self._records, self._count = self._records + records, self._count + count
         if count:
@@ -91,6 +94,9 @@ class Captures:
             return
         self.trouble, self._refusal, self._choosing = None, None, False
         yield found.times + found.start, found.values
+
+    def _recoded(self, content: bytes) -> bytes:
+        return self._text.decode(content).encode() if self._text else content
 
     def _recognise(self, content: bytes) -> None:
         if self._unknown is not None and content:
