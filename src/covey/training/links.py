@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from covey.training.kernels.forms import Form, Pair
 
 _FEWEST_PIXELS = 16  # in a map, for a norm to start a chain
+_MOST_IN_A_WINDOW = 127  # as the winner's place is kept in a byte
 _NOTHING = Form()
 
 
@@ -141,6 +142,8 @@ def _max_pool(axes: int) -> Callable[..., Chain | None]:
         stride = window if stride in (None, [], ()) else _pair(stride, axes, 1)
         each = zip(chain.sides, window, stride, padding, _pair(dilation, axes, 1), strict=True)
         if not all(0 <= 2 * p <= k <= n + 2 * p and k > 0 < s and d == 1 for n, k, s, p, d in each):
+            return None
+        if window[0] * window[1] > _MOST_IN_A_WINDOW:
             return None
         form = chain.form._replace(
             window=window, window_stride=stride, window_padding=padding, ceil=bool(ceil_mode)

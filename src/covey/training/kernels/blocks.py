@@ -3,9 +3,9 @@
 It is registered with the dispatcher, so that a recording of the step sees it.
 """
 
+from functools import cache
 from typing import Any
 
-import numpy as np
 import torch
 
 from covey.training.kernels.forms import Form, as_text, from_text
@@ -23,12 +23,12 @@ def block(form: Form, *tensors: torch.Tensor | None) -> tuple[torch.Tensor, ...]
 class _Block(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, form: str, x: torch.Tensor, *tensors: torch.Tensor | None) -> Any:
-        y, mean, variance, *saved = torch.ops.covey.block.default(form, x, *tensors)
-        ctx.save_for_backward(tensors[0], *saved)
-        ctx.mark_non_differentiable(mean, variance)
+        y, kept, *statistics = torch.ops.covey.block.default(form, x, *tensors)
+        ctx.save_for_backward(x, tensors[0], kept)
+        ctx.mark_non_differentiable(*statistics)
         ctx.set_materialize_grads(False)
-        ctx.form, ctx.shape = form, x.shape
-        return y, mean, variance
+        ctx.form = form
+        return y, *statistics
 
     @staticmethod
     def backward(ctx: Any, above: torch.Tensor | None, *_: None) -> Any:
@@ -36,41 +36,32 @@ class _Block(torch.autograd.Function):
             raise NotImplementedError("A fused convolution has no second derivative.")
         if above is None:
             return (None,) * 8
-        wanted = ctx.needs_input_grad[1:6]
-        arguments = ctx.form, ctx.shape, wanted, above, *ctx.saved_tensors
-        found = iter(torch.ops.covey.block_backward.default(*arguments))
+        wanted, (x, weight, kept) = ctx.needs_input_grad[1:6], ctx.saved_tensors
+        found = iter(
+            torch.ops.covey.block_backward.default(ctx.form, wanted, x, weight, above, kept)
+        )
         return None, *[next(found) if want else None for want in wanted], None, None
 
 
-def _forward(form: str, x: torch.Tensor, *tensors: torch.Tensor | None) -> list[torch.Tensor]:
+def _forward(text: str, *tensors: Any) -> list[torch.Tensor]:
+    return _run(_passes().forward, text, tensors)
+
+
+def _backward(text: str, wanted: list[bool], *tensors: Any) -> list[torch.Tensor]:
+    return _run(_passes().backward, text, tensors, tuple(wanted))
+
+
+def _run(write: Any, text: str, tensors: Any, *settings: Any) -> list[torch.Tensor]:
+    layouts = [None if it is None else (it.shape, it.stride()) for it in tensors]
+    program = write(from_text(text), tensors[0].dtype, *settings, *layouts)
+    return program.run([it for it in tensors if it is not None])
+
+
+@cache
+def _passes() -> Any:
     from covey.training.kernels import passes
 
-    vectors = (None if it is None else it.numpy(force=True) for it in tensors[1:])
-    y, *rest = passes.forward(from_text(form), _image(x), _image(tensors[0]), *vectors)
-    return [torch.from_numpy(it) for it in (y if x.ndim == 4 else y[:, :, 0], *rest)]
-
-
-def _backward(
-    form: str, shape: list[int], wanted: list[bool], above: torch.Tensor, weight: Any, *saved: Any
-) -> list[torch.Tensor]:
-    from covey.training.kernels import passes
-
-    flat = len(shape) == 3
-    sizes = (*shape[:2], 1, shape[2]) if flat else tuple(shape)
-    arrays = _image(above), _image(weight), *(it.numpy(force=True) for it in saved)
-    found = passes.backward(from_text(form), sizes, wanted, *arrays)
-    return [
-        torch.from_numpy(it[:, :, 0] if flat and it.ndim == 4 else it)
-        for it, want in zip(found, wanted, strict=True)
-        if want
-    ]
-
-
-def _image(tensor: torch.Tensor | None) -> Any:
-    if tensor is None:
-        return None
-    array: np.ndarray = tensor.numpy(force=True)
-    return array if array.ndim == 4 else array[:, :, None]
+    return passes
 
 
 _LIBRARY = torch.library.Library("covey", "FRAGMENT")
@@ -79,8 +70,8 @@ _LIBRARY.define(
     " Tensor? mean, Tensor? variance) -> Tensor[]"
 )
 _LIBRARY.define(
-    "block_backward(str form, int[] shape, bool[] wanted, Tensor above, Tensor? weight, Tensor x,"
-    " Tensor maps, Tensor table, Tensor winners) -> Tensor[]"
+    "block_backward(str form, bool[] wanted, Tensor x, Tensor? weight, Tensor above, Tensor kept)"
+    " -> Tensor[]"
 )
 _LIBRARY.impl("block", _forward, "CPU")
 _LIBRARY.impl("block_backward", _backward, "CPU")

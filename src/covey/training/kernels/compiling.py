@@ -7,6 +7,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from numba.core.types import CompileResultWAP
 from numba.extending import register_jitable
 
 from covey.compiling import compiler
@@ -15,6 +16,7 @@ from covey.training.kernels.operators import define_operators
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 define_operators()
+_CALLBACKS: list[object] = []  # which own their code
 
 
 def kernel(function: Function) -> Function:
@@ -25,6 +27,15 @@ def kernel(function: Function) -> Function:
     """
     function.__qualname__ += f"_{_checksum(function.__module__):x}"
     return compiler(nogil=True, no_cfunc_wrapper=True)(function)
+
+
+def callback(function: Callable[..., Any], signature: Any) -> int:
+    """Compile a function that other compiled code calls, and return its address."""
+    name, checksum = function.__name__, _checksum(function.__module__)
+    function.__qualname__ = f"{name}_{checksum:x}"
+    compiled: Any = compiler(no_cpython_wrapper=True)(function)
+    _CALLBACKS.append(found := CompileResultWAP(compiled.get_compile_result(signature)))
+    return int(found.__wrapper_address__())
 
 
 def inlined(function: Function) -> Function:

@@ -1,151 +1,168 @@
-"""A convolution and its gradients, with vectors across the channels or across the batch."""
+"""The instructions of a convolution and its gradients, for a few samples at a time.
 
-from functools import lru_cache
-from typing import Any
+The axes are samples `n`, input and output channels `c` and `o`, the height `h` and width `w`, and
+those of a filter, `i` and `j`.
+"""
+
+from functools import cached_property
+from math import prod
 
 import numpy as np
 
-from covey.training.kernels import sparse
-from covey.training.kernels.arrays import copy, empty, offsets, table, vectorised, whole, zeros
-from covey.training.kernels.contractions import best_tile, einsum
+from covey.training.kernels import moving, sparse
 from covey.training.kernels.forms import Form
-from covey.training.kernels.tiles import SPARSE
-from covey.training.kernels.vectors import BYTES
+from covey.training.kernels.programs import Program
+from covey.training.kernels.tiles import SPARSE, best_tile
+from covey.training.kernels.views import View, offsets
 
-Array = np.ndarray
-CHUNK = [200_000]
+_SKIMMED = 2048  # channels times windows at once, so that their patches fit the nearest cache
 
 
 class Convolution:
-    """One convolution of one batch.
+    """Takes parts of a batch, of at most `chunk` samples, whose scratch stays in the cache.
 
-    Its maps are `[samples, height, width, channels]`, with the last in whole vectors. If few
-    channels would leave those half empty, samples and channels change places.
+    Vectors lie `along` the output channels, or the samples. Maps have that axis last.
     """
 
-    def __init__(self, form: Form, shape: tuple[int, ...], weight: Array) -> None:
-        self._form, self._shape, self._weight = form, shape, weight
-        samples, channels = shape[0], len(weight)
-        self.across_batch = samples / whole(samples, weight) > 1.3 * channels / whole(
-            channels, weight
-        )
-        self._last = whole(samples if self.across_batch else channels, weight)
-        self._full = whole(shape[1], weight) == shape[1]
-
-    def laid_out(self, x: Array) -> Array:
-        """The padded input, as the other methods take it."""
-        if self.across_batch:
-            return vectorised(x.transpose(1, 2, 3, 0), self._form.padding)
-        if self._full:
-            return vectorised(x.transpose(0, 2, 3, 1), self._form.padding)
-        (samples, channels, height, width), (top, left) = x.shape, self._form.padding
-        padded = zeros((samples, channels, height + 2 * top, width + 2 * left), x)
-        copy(padded[:, :, top : top + height, left : left + width], x)
-        return padded
-
-    def forward(self, x: Array, sides: tuple[int, int]) -> Array:
-        """The maps, up to this height and width."""
-        weight, patches = self._weight, self._input_patches(x, sides)
-        if self.across_batch:
-            maps = empty((len(weight), *sides, self._last), x)
-            einsum("ocij,chwijn->ohwn", weight, patches, maps)
-        else:
-            maps = empty((len(x), *sides, self._last), x)
-            einsum("nhwijc,ijco->nhwo", patches, self._filters_last(), maps)
-        return maps
-
-    def of_weight(self, x: Array, above: Array) -> Array:
-        """The gradient of the weight, from that of the maps."""
-        weight, patches = self._weight, self._input_patches(x, above.shape[1:3])
-        if self.across_batch:
-            lanes = empty((*weight.shape, whole(1, x)), x)
-            einsum("ohwn,chwijn->ocij", above, patches, lanes)
-            return np.einsum("...l->...", lanes, out=np.empty_like(weight))
-        result = empty((*weight.shape[2:], weight.shape[1], self._last), x)
-        einsum("nhwijc,nhwo->ijco", patches, above, result)
-        return copy(np.empty_like(weight), result[..., : len(weight)].transpose(3, 2, 0, 1))
-
-    def of_input(self, above: Array) -> Array:
-        """The gradient of the input, from that of the maps."""
-        padded, weight = self._blank_input(), self._weight
-        patches = self._patches(padded, padded, above.shape[1:3])
-        if self.across_batch:
-            einsum("ocij,ohwn->chwijn", weight, above, patches, add=True)
-        else:
-            inputs_last = vectorised(weight.transpose(0, 2, 3, 1))
-            einsum("nhwo,oijc->nhwijc", above[..., : len(weight)], inputs_last, patches, add=True)
-        return self._unpadded(padded)
+    def __init__(
+        self, program: Program, form: Form, x: View, weight: View, along: str, chunk: int
+    ) -> None:
+        self._program, self._form, self._x, self._weight = program, form, x, weight
+        self._along, self._full = along, x.sizes["c"] % program.lanes == 0
+        self._order = "chwn" if along == "n" else "nhwc"
+        top, left = form.padding
+        height, width = x.sizes["h"], x.sizes["w"]
+        self._padded = x.sizes | {"n": chunk, "h": height + 2 * top, "w": width + 2 * left}
+        self._inside = {"h": range(top, top + height), "w": range(left, left + width)}
+        self._begun = False
 
     @property
-    def can_skip(self) -> bool:
-        """Whether `of_both` can run, and has a quarter of the work or less."""
-        return self._full and not self.across_batch and np.prod(self._form.window) >= 4
+    def can_skim(self) -> bool:
+        """Whether `skim` can run, and has a quarter of the work or less."""
+        form = self._form
+        suits = self._full and self._along == "o" and not form.norm and form.slope in (0, 1)
+        return suits and prod(form.window) >= 4
 
-    def of_both(
-        self, x: Array, above: Array, winners: Array, sides: tuple[int, int], of_input: bool
-    ) -> tuple[Array, Array]:
-        """The gradients of the input, if wanted, and the weight, from those of the pooled maps."""
-        weight = vectorised(self._weight.transpose(0, 2, 3, 1))
-        of_x, of_weight = self._blank_input() if of_input else x[:0], zeros(weight.shape, x)
-        plan = _sparse_plan(self._form, sides, x.shape[2], weight.shape[1:], x.itemsize)
-        flat = [
-            it.reshape(-1, like[0].size)
-            for it, like in ((x, x), (weight, weight), (of_x, x), (of_weight, weight))
-        ]
-        sparse.backward(above, winners, plan[0], *flat, *plan[1:], max(1, CHUNK[0] // x[0].nbytes))
-        if not self._weight.transpose(0, 2, 3, 1).flags.c_contiguous:
-            return self._unpadded(of_x), copy(
-                np.empty_like(self._weight), of_weight.transpose(0, 3, 1, 2)
-            )
-        return self._unpadded(of_x), of_weight.transpose(0, 3, 1, 2)
+    def forward(self, samples: range, maps: View) -> None:
+        """Fill in the maps of these samples."""
+        patches = self._patches(self._input(samples), maps)
+        operands = (self._weight, patches) if self._along == "n" else (patches, self._outputs_last)
+        self._program.contract(*operands, maps, self._along)
 
-    def _filters_last(self) -> Array:
-        weight = self._weight.transpose(2, 3, 1, 0)
-        filters = (zeros if self._last > weight.shape[3] else empty)(
-            (*weight.shape[:3], self._last), weight
-        )
-        if self._weight.flags.c_contiguous:  # so that the copy is one transposition
-            filters = filters.reshape(*self._weight.shape[1:], -1).transpose(1, 2, 0, 3)
-        copy(filters[..., : weight.shape[3]], weight)
-        return filters
+    def backward(self, samples: range, above: View, of_x: View | None, of_weight: bool) -> None:
+        """From the gradients of these samples' maps."""
+        program, by_sample = self._program, self._along == "n"
+        if of_weight:
+            patches = self._patches(self._input(samples), above)
+            operands = (above, patches) if by_sample else (patches, above)
+            program.contract(*operands, self._sums, self._along, add=self._begun)
+            self._begun = True
+        if of_x:
+            patches = self._patches(self._cleared(samples), above)
+            operands = (self._weight, above) if by_sample else (above, self._inputs_last)
+            program.contract(*operands, patches, self._order[-1], add=True)
+            self._unpad(samples, of_x)
 
-    def _input_patches(self, x: Array, sides: tuple[int, ...]) -> Array:
-        planar = not (self.across_batch or self._full)
-        return self._patches(x, x.transpose(0, 2, 3, 1) if planar else x, sides)
+    def skim(
+        self, samples: range, above: View, winners: View, sides: tuple[int, int], of_x: View | None
+    ) -> None:
+        """As `backward`, from the gradients of the pooled maps, for maps of these sides."""
+        program, weight, x = self._program, self._inputs_last, self._input(samples)
+        if not self._begun:
+            self._sums, self._begun = program.room("oijc", weight.sizes), True
+            program.zero(self._sums)
+        steps = self._patches(x, above).strides
+        rows, columns = np.divmod(self._form.windows(sides), sides[1])
+        within = rows * steps["h"] + columns * steps["w"]
+        corners = np.add.outer(np.arange(len(samples)) * steps["n"], within)
+        window = [(weight.sizes[name], steps[name], weight.strides[name]) for name in "ij"]
+        pairs = offsets(*window, (x.sizes["c"] // program.lanes, program.lanes, program.lanes))
+        tables = [winners, corners, np.stack([pairs, pairs[:, ::-1]]), self._lists]
+        numbers = [len(samples) * len(within), self._windows_at_once, prod(self._form.window)]
+        numbers += [above.strides["w"], weight.sizes["o"], weight.strides["o"], len(pairs)]
+        numbers += [best_tile(SPARSE, len(pairs))[1], of_x is not None]
+        floats = [above, x, weight, self._sums, self._cleared(samples) if of_x else x]
+        program.emit(sparse.skim, floats, numbers, tables, self._form.slope)
+        if of_x:
+            self._unpad(samples, of_x)
 
-    def _patches(self, memory: Array, view: Array, sides: tuple[int, ...]) -> Array:
-        """A view, with the two axes of the window before the last."""
-        (plane, row, column, lane), form = view.strides, self._form
-        shape = (len(view), *sides, *self._weight.shape[2:], view.shape[3])
-        between = row * form.stride[0], column * form.stride[1]
-        within = row * form.dilation[0], column * form.dilation[1]
-        return np.ndarray(shape, view.dtype, memory, 0, (plane, *between, *within, lane))
+    def finish(self, of_weight: View) -> None:
+        """Write out the weight's gradient."""
+        if self._along == "n":
+            count = prod(of_weight.sizes.values())
+            self._program.emit(moving.add_lanes, [self._sums, of_weight], [count])
+        else:
+            self._program.copy(of_weight, self._sums)
 
-    def _blank_input(self) -> Array:
-        (samples, channels, height, width), (top, left) = self._shape, self._form.padding
-        planes, lanes = (channels, samples) if self.across_batch else (samples, channels)
-        shape = planes, height + 2 * top, width + 2 * left, whole(lanes, self._weight)
-        return zeros(shape, self._weight)
+    def _input(self, samples: range) -> View:
+        """With its padding. Only vectors need it in any one order."""
+        x, vectors = self._x.part(n=samples), self._along == "n" or self._full
+        if self._form.padding == (0, 0) and not vectors:
+            return x
+        room = self._room.part(n=range(len(samples)))
+        whole = x.sizes[self._order[-1]] % self._program.lanes == 0
+        if self._form.padding == (0, 0) and whole and x.lies_like(room):
+            return x._replace(strides=room.strides)
+        self._program.copy(room.part(**self._inside), x)
+        return room
 
-    def _unpadded(self, padded: Array) -> Array:
-        (samples, channels, height, width), (top, left) = self._shape, self._form.padding
-        logical = padded.transpose((3, 0, 1, 2) if self.across_batch else (0, 3, 1, 2))
-        return logical[:samples, :channels, top : top + height, left : left + width]
+    def _patches(self, x: View, maps: View) -> View:
+        """The filter's window at each pixel of the maps."""
+        sizes, strides, form = dict(x.sizes), dict(x.strides), self._form
+        for side, tap, stride, dilation in zip("hw", "ij", form.stride, form.dilation, strict=True):
+            sizes |= {side: maps.sizes[side], tap: self._weight.sizes[tap]}
+            strides |= {side: x.strides[side] * stride, tap: x.strides[side] * dilation}
+        return x._replace(sizes=sizes, strides=strides)
 
+    def _cleared(self, samples: range) -> View:
+        self._program.zero(self._of_room)
+        return self._of_room.part(n=range(len(samples)))
 
-@lru_cache(256)
-def _sparse_plan(form: Form, sides: Any, width: int, window: Any, item: int) -> Any:
-    (high, wide, channels), lanes = window, BYTES // item
-    rows, columns = np.divmod(form.windows(sides), sides[1])
-    corners = (rows * form.stride[0] * width + columns * form.stride[1]) * channels
-    axes = [
-        (high, form.dilation[0] * width * channels, wide * channels),
-        (wide, form.dilation[1] * channels, channels),
-        (channels // lanes, lanes, lanes),
-    ]
-    pairs = offsets(table(axes)).reshape(-1, 2)
-    return (
-        corners,
-        np.stack([pairs, pairs[:, ::-1]]).reshape(2, -1),
-        best_tile(SPARSE, len(pairs))[1],
-    )
+    def _unpad(self, samples: range, of_x: View) -> None:
+        inside = self._of_room.part(n=range(len(samples)), **self._inside)
+        self._program.copy(of_x.part(n=samples), inside)
+
+    def _filters(self, order: str) -> View:
+        room = self._program.room(order, self._weight.sizes)
+        if self._weight.sizes[order[-1]] % self._program.lanes == 0 and self._weight.lies_like(
+            room
+        ):
+            return self._weight._replace(strides=room.strides)
+        self._program.copy(room, self._weight)
+        return room
+
+    @cached_property
+    def _room(self) -> View:
+        vectors = self._along == "n" or self._full
+        room = self._program.room(self._order if vectors else self._x.order, self._padded, vectors)
+        if self._form.padding != (0, 0):
+            self._program.zero(room)
+        return room
+
+    @cached_property
+    def _of_room(self) -> View:
+        return self._program.room(self._order, self._padded)
+
+    @cached_property
+    def _outputs_last(self) -> View:
+        return self._filters(self._weight.order.replace("o", "") + "o")
+
+    @cached_property
+    def _inputs_last(self) -> View:
+        return self._filters("oijc")
+
+    @cached_property
+    def _sums(self) -> View:
+        program, weight = self._program, self._weight
+        if self._along == "n":
+            return program.room(weight.order + "l", weight.sizes | {"l": program.lanes})
+        return program.room(weight.order.replace("o", "") + "o", weight.sizes)
+
+    @property
+    def _windows_at_once(self) -> int:
+        return max(32, _SKIMMED // self._x.sizes["c"])
+
+    @cached_property
+    def _lists(self) -> View:
+        sizes = self._weight.sizes["o"], prod(self._form.window), self._windows_at_once
+        return self._program.room("l", {"l": 2 * sparse.list_memory(*sizes)}, whole=False)

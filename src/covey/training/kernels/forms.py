@@ -73,6 +73,12 @@ class Form(NamedTuple):
         pixels = rows[:, None, :, None] * sides[1] + columns[:, None, :]
         return pixels.reshape(len(rows) * len(columns), -1)
 
+    @lru_cache(256)  # noqa: B019
+    def tiles(self, sides: Pair) -> bool:
+        """Whether each pixel is in one window, once."""
+        pixels = self.windows(sides)
+        return pixels.size == np.unique(pixels).size == sides[0] * sides[1]
+
 
 @lru_cache(256)
 def as_text(form: Form) -> str:

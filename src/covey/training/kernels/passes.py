@@ -1,129 +1,237 @@
-"""A block's forward and backward pass, on arrays of `[samples, channels, height, width]`."""
+"""The programs of a block's forward and backward pass. `convolutions` names the axes."""
 
-from typing import Any
+from functools import cached_property, lru_cache
+from math import ceil, prod
 
-import numpy as np
+import torch
 
-from covey.training.kernels import pooling
-from covey.training.kernels.arrays import empty, ordered, vectorised
+from covey.training.kernels import norms, pooling
 from covey.training.kernels.convolutions import Convolution
 from covey.training.kernels.forms import Form
+from covey.training.kernels.interpreter import Instruction
+from covey.training.kernels.programs import Layout, Operand, Program
+from covey.training.kernels.views import View, packed
 
-Array = np.ndarray
-
-# The rows of a table, each with a number for every sample and channel.
-_CENTRE, _SCALE, _SHIFT, _INVERSE, _MEAN, _VARIANCE = range(6)
+_CHUNK = 1 << 16  # values of the maps at once, so that they stay in the second cache
+_FEWEST_PIXELS = 288  # in a chunk, to repay a pass over the weights
+_MOST_CHUNKS = 16  # so that a large batch's program is quick to write
 
 
 class _Block:
-    def __init__(self, form: Form, shape: tuple[int, ...], weight: Array | None) -> None:
-        self.form, self.samples = form, shape[0]
-        self.convolution = None if weight is None else Convolution(form, shape, weight)
-        self.channels, self.sides = shape[1], (shape[2], shape[3])
-        if weight is not None:
-            self.channels = len(weight)
-            self.sides = form.needed(form.convolved(shape[2:], weight.shape[2:]))
-        self.across_batch = bool(self.convolution and self.convolution.across_batch)
-        self.windows = form.windows(self.sides)
+    """What both passes agree on.
 
-    def laid_out(self, array: Array) -> Array:
-        """Maps, as the kernels take them."""
-        return vectorised(array.transpose((1, 2, 3, 0) if self.across_batch else (0, 2, 3, 1)))
+    Attributes:
+        stages: The samples that go through the norm together, each cut into chunks.
+        kept: The size of the tensor that takes the views `table`, `winners` and any `maps` to the
+            backward pass.
+    """
 
-    def logical(self, maps: Array) -> Array:
-        """A view that undoes `laid_out`."""
-        order = (3, 0, 1, 2) if self.across_batch else (0, 3, 1, 2)
-        return maps.transpose(order)[: self.samples, : self.channels]
+    def __init__(self, form: Form, dtype: torch.dtype, x: Layout, weight: Layout | None) -> None:
+        self.form, self.program = form, (program := Program(dtype))
+        self.dropped = "hi" if len(x[0]) == 3 else ""
+        self.x = self.given(x, "nchw")
+        self.weight = weight and self.given(weight, "ocij")
+        samples, channels, *sides = self.x.sizes.values()
+        if self.weight:
+            channels, _, *kernel = self.weight.sizes.values()
+            sides = list(form.needed(form.convolved(tuple(sides), tuple(kernel))))
+        self.sides = sides[0], sides[1]
+        self.sizes = dict(zip("nohw", (samples, channels, *sides), strict=True))
+        self.pooled = self.sizes | dict(zip("hw", form.pooled(self.sides), strict=True))
 
-    def terms(self, table: Array) -> Array:
-        """A view of a table as `[terms, samples, channels]`."""
-        return (table.mT if self.across_batch else table)[:, : self.samples, : self.channels]
+        # Vectors lie along the channels, unless the samples fill them much better.
+        used = [count / (count + -count % program.lanes) for count in (samples, channels)]
+        self.order = "ohwn" if self.weight and used[0] > 1.3 * used[1] else "nhwo"
+        fit = max(_CHUNK // (channels * prod(sides)), ceil(_FEWEST_PIXELS / prod(sides)))
+        self.chunk = ceil(samples / min(ceil(samples / fit), _MOST_CHUNKS))
+        if self.order != "nhwo":
+            self.chunk = samples
+        self.stage = samples if form.norm == "batch" else self.chunk
+        self.stages = _cut(range(samples), self.stage)
+        self.convolution = self.weight and Convolution(
+            program, form, self.x, self.weight, self.order[-1], self.chunk
+        )
 
-    def shared(self, values: Array) -> Array:
-        """The mean over the maps that a norm takes together."""
-        if self.form.norm == "batch":
-            return np.add.reduce(values, 0) / self.samples
-        size = self.channels // self.form.groups
-        return (np.einsum("ngc->ng", values.reshape(self.samples, -1, size)) / size).repeat(size, 1)
+        self._itemsize = dtype.itemsize
+        self.kept, self._term_order = 0, self.order.replace("hw", "t")
+        self.table = self._keep(self._term_order, self.terms)
+        self.winners = self._keep(self.order, self.pooled, dtype.itemsize)
+        self.maps = self._keep(self.order, self.sizes) if self.weight and form.norm else None
+
+    @property
+    def terms(self) -> dict[str, int]:
+        """The sizes of a table."""
+        return {"n": self.sizes["n"], "o": self.sizes["o"], "t": norms.TERMS}
+
+    def given(self, layout: Layout, names: str) -> View:
+        """The next tensor that is given. A sequence becomes an image of one row."""
+        shape, strides = layout
+        if self.dropped:
+            shape, strides = (
+                (*shape[:2], 1, shape[2]),
+                (*strides[:2], shape[2] * strides[2], strides[2]),
+            )
+        return self.program.given((shape, strides), names)
+
+    def vector(self, layout: Layout) -> View:
+        """The next tensor that is given, which has a number for each channel, with no gaps."""
+        given, room = self.program.given(layout, "o"), self.program.room("o", self.sizes, False)
+        self.program.copy(room, given)
+        return room
+
+    def place(self, kept: View) -> None:
+        """Say where the kept tensor is."""
+        self.table, self.winners, self.maps = (
+            it and it._replace(memory=kept.memory) for it in (self.table, self.winners, self.maps)
+        )
+
+    def room(self, sizes: dict[str, int], samples: int) -> View:
+        """Scratch for so many samples' maps."""
+        return self.program.room(self.order, sizes | {"n": samples})
+
+    def in_order(self, view: View, room: View) -> View:
+        """The view itself if the kernels can take it, or else its place in the room."""
+        fits = view.sizes[self.order[-1]] % self.program.lanes == 0 and view.lies_like(room)
+        return view._replace(strides=room.strides) if fits else room.part(n=range(view.sizes["n"]))
+
+    def read(self, view: View, room: View) -> View:
+        """The view's values, where the kernels can take them."""
+        if (inner := self.in_order(view, room)).memory != view.memory:
+            self.program.copy(inner, view)
+        return inner
+
+    def maps_of(self, stage: range) -> View:
+        """Where a stage's maps are. With no convolution, they are the input."""
+        if self.maps:
+            return self.maps.part(n=stage)
+        if self.weight:
+            return self._room.part(n=range(len(stage)))
+        return self.read(self.x.renamed("c", "o").part(n=stage), self._room)
+
+    def over_maps(self, function: Instruction, samples: range, maps: View, *floats: View) -> None:
+        """Add one of `pooling`'s instructions."""
+        form, windows = self.form, self.form.windows(self.sides)
+        planes = len(samples) if self.order == "nhwo" else self.sizes["o"]
+        numbers = [planes, prod(self.sides), maps.strides["w"], *windows.shape]
+        numbers += [bool(form.norm), form.tiles(self.sides)]
+        tables = [self.winners_of(samples), windows]
+        self.program.emit(
+            function, [maps, self.table.part(n=samples), *floats], numbers, tables, form.slope
+        )
+
+    def winners_of(self, samples: range) -> View:
+        """Where the samples' winners start, though they are bytes."""
+        moved = samples.start * self.winners.strides["n"] // self._itemsize
+        return self.winners._replace(offset=self.winners.offset + moved)
+
+    def over_table(self, function: Instruction, stage: range, *floats: Operand) -> None:
+        """Add one of `norms`'s instructions."""
+        form, channels = self.form, self.sizes["o"]
+        group = [1, channels // form.groups] if form.norm == "group" else [len(stage), 1]
+        numbers = [len(stage), channels, *group, *(self.table.strides[name] for name in "not")]
+        numbers += [prod(self.sides), form.norm in ("batch", "group")]
+        self.program.emit(function, [self.table.part(n=stage), *floats], numbers, real=form.epsilon)
+
+    @cached_property
+    def _room(self) -> View:
+        return self.room(self.sizes, self.stage)
+
+    def _keep(self, order: str, sizes: dict[str, int], to_a_float: int = 1) -> View:
+        strides, count = packed(order, sizes, self.program.lanes)
+        view, count = View(0, self.kept, sizes, strides), count // to_a_float
+        self.kept += count + -count % self.program.lanes
+        return view
 
 
-@np.errstate(all="ignore")
-def forward(
-    form: Form, x: Array, weight: Any, bias: Any, gain: Any, shift: Any, mean: Any, variance: Any
-) -> list[Array]:
-    """The result, the batch's mean and unbiased variance, and four arrays for `backward`."""
-    block, nothing = _Block(form, x.shape, weight), np.empty((0, 0, 0), x.dtype)
-    if block.convolution:
-        x = block.convolution.laid_out(x)
-        maps = _flat(block.convolution.forward(x, block.sides))
-    else:
-        x, maps = nothing, _flat(block.laid_out(x))
-    table = np.zeros((6 if form.norm else 3, len(maps), maps.shape[2]), x.dtype)
-    terms, bias = block.terms(table), 0 if bias is None else bias
-    statistics = [nothing, nothing]
-    if form.norm in ("batch", "group"):
-        pooling.moments(maps, table[_MEAN:])
-        means = terms[_MEAN] + bias
-        mean = block.shared(means)
-        variance = block.shared(terms[_VARIANCE] + (means - mean) ** 2)
-        if form.norm == "batch":
-            count = block.samples * maps.shape[1]
-            statistics = [mean, variance * (count / (count - 1))]
-    if form.norm:
-        terms[_INVERSE] = inverse = 1 / np.sqrt(variance + form.epsilon)
-        terms[_CENTRE], terms[_SHIFT] = mean - bias, 0 if shift is None else shift
-        terms[_SCALE] = inverse if gain is None else inverse * gain
-    else:
-        terms[_SCALE], terms[_SHIFT] = 1, bias
+@lru_cache(512)
+def forward(form: Form, dtype: torch.dtype, *layouts: Layout | None) -> Program:
+    """For the layouts of the tensors that `blocks.block` takes.
 
-    pooled = empty((len(maps), *form.pooled(block.sides), maps.shape[2]), x)
-    winners = empty(_flat(pooled).shape, x)
-    pooling.pool(maps, block.windows, table, form.slope, _flat(pooled), winners)
-    y = block.logical(pooled)
-    if form.channels_last and not block.across_batch:
-        y = ordered(y.transpose(0, 2, 3, 1)).transpose(0, 3, 1, 2)
-    else:
-        y = ordered(y)
-    return [y, *statistics, x, maps if form.norm else nothing, table, winners]
+    It gives the result, a tensor for `backward`, and any mean and variance over the batch.
+    """
+    x, weight, *vectors = layouts
+    assert x
+    block = _Block(form, dtype, x, weight)
+    program, channels = block.program, block.sizes["o"]
+    floats: list[Operand] = []
+    for layout, neutral in zip(vectors, (0, 1, 0, 0, 1), strict=True):
+        floats.append(block.vector(layout) if layout else program.filled(channels, neutral))
+    last = form.channels_last and block.order == "nhwo"
+    y = program.result(block.pooled, "nhwo" if last else "nohw", block.dropped)
+    block.place(program.result({"l": block.kept}, "l"))
+    if form.norm == "batch":
+        floats[3:] = [program.result({"o": channels}, "o") for _ in range(2)]
+    elif form.norm == "group":
+        floats[3:] = [program.room("o", block.sizes)] * 2
+
+    program.zero(block.table)
+    room = block.room(block.pooled, block.stage)
+    for stage in block.stages:
+        maps = block.maps_of(stage)
+        for chunk in _cut(stage, block.chunk):
+            own = maps.part(n=_within(chunk, stage))
+            if block.convolution:
+                block.convolution.forward(chunk, own)
+            if form.norm in ("batch", "group"):
+                block.over_maps(pooling.moments, chunk, own)
+        block.over_table(norms.normalise, stage, *floats)
+        pooled = block.in_order(y.part(n=stage), room)
+        block.over_maps(pooling.pool, stage, maps, pooled)
+        if pooled.memory != y.memory:
+            program.copy(y.part(n=stage), pooled)
+    return program.finished()
 
 
-@np.errstate(all="ignore")
+@lru_cache(512)
 def backward(
-    form: Form, shape: tuple[int, ...], wanted: list[bool], above: Array, weight: Any, *saved: Array
-) -> list[Any]:
-    """The gradients of the input, weight, bias, gain and shift, where they are wanted."""
-    x, maps, table, winners = map(ordered, saved)
-    block, normed = _Block(form, shape, weight), bool(form.norm)
-    above, windows, convolution = _flat(block.laid_out(above)), block.windows, block.convolution
-    below, sums = empty(above.shape, x), np.empty_like(table[:2])
-    pooling.rectify(above, winners, form.slope, normed, maps, windows, table, below, sums)
+    form: Form, dtype: torch.dtype, wanted: tuple[bool, ...], *layouts: Layout | None
+) -> Program:
+    """For the layouts of the input, the weight, the result's gradient and what `forward` kept.
 
-    plain, weighted = block.terms(sums)
-    terms, pixels = block.terms(table), block.sides[0] * block.sides[1]
-    spreading = np.zeros((4, *table.shape[1:]), x.dtype)
-    spreading[:2] = table[:2]
-    of_bias = plain * terms[_SCALE]
-    if form.norm in ("batch", "group"):
-        tilt = block.shared(weighted * terms[_SCALE]) * terms[_INVERSE] ** 2
-        level = block.shared(of_bias)
-        block.terms(spreading)[2], block.terms(spreading)[3] = tilt / -pixels, level / -pixels
-        of_bias -= level + tilt * (terms[_MEAN] - terms[_CENTRE])
-    vectors = of_bias, weighted * terms[_INVERSE] if normed else None, plain
-    of_vectors = [
-        np.add.reduce(it) if want else None for it, want in zip(vectors, wanted[2:], strict=True)
+    It gives those that are wanted of the gradients of the input, weight, bias, gain and shift.
+    """
+    x, weight, given, kept = layouts
+    assert x and given and kept
+    block = _Block(form, dtype, x, weight)
+    program, convolution, channels = block.program, block.convolution, {"o": block.sizes["o"]}
+    gradients = block.given(given, "nohw")
+    block.place(program.given(kept, "l"))
+    of_x, of_weight = (
+        program.result(like.sizes, like.order, block.dropped) if like and want else None
+        for like, want in zip((block.x, block.weight), wanted, strict=False)
+    )
+    vectors = [
+        program.result(channels, "o") if it else program.room("o", channels) for it in wanted[2:]
     ]
+    back = program.room(block.order.replace("hw", "t"), block.terms)
+    for view in (back, *vectors):
+        program.zero(view)
 
-    if not (wanted[0] or wanted[1]):
-        return [None, None, *of_vectors]
-    if convolution and convolution.can_skip and not normed:
-        return [*convolution.of_both(x, below, winners, block.sides, wanted[0]), *of_vectors]
-    of_maps = empty((len(above), *block.sides, above.shape[2]), x)
-    pooling.spread(below, winners, normed, maps, windows, spreading, _flat(of_maps))
-    if not convolution:
-        return [block.logical(of_maps), None, *of_vectors]
-    of_x = convolution.of_input(of_maps) if wanted[0] else None
-    return [of_x, convolution.of_weight(x, of_maps) if wanted[1] else None, *of_vectors]
+    room, of_maps = block.room(block.pooled, block.stage), block.room(block.sizes, block.chunk)
+    for stage in block.stages:
+        above = block.read(gradients.part(n=stage), room)
+        maps = block.maps_of(stage) if form.norm else of_maps  # only a norm reads them
+        block.over_maps(pooling.weigh, stage, maps, back.part(n=stage), above)
+        block.over_table(norms.retrace, stage, back.part(n=stage), *vectors)
+        for chunk in _cut(stage, block.chunk) if of_x or of_weight else ():
+            own_maps, own = (it.part(n=_within(chunk, stage)) for it in (maps, above))
+            if convolution and convolution.can_skim:
+                convolution.skim(chunk, own, block.winners_of(chunk), block.sides, of_x)
+                continue
+            out = of_maps.part(n=range(len(chunk)))
+            block.over_maps(pooling.spread, chunk, own_maps, back.part(n=chunk), own, out)
+            if convolution:
+                convolution.backward(chunk, out, of_x, bool(of_weight))
+            elif of_x:
+                program.copy(of_x.renamed("c", "o").part(n=chunk), out)
+    if convolution and of_weight:
+        convolution.finish(of_weight)
+    return program.finished()
 
 
-def _flat(maps: Array) -> Array:
-    return maps.reshape(len(maps), -1, maps.shape[3])
+def _cut(samples: range, size: int) -> list[range]:
+    return [samples[at : at + size] for at in range(0, len(samples), size)]
+
+
+def _within(chunk: range, stage: range) -> range:
+    return range(chunk.start - stage.start, chunk.stop - stage.start)

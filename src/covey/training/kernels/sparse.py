@@ -2,69 +2,59 @@
 
 from typing import Any
 
-import numpy as np
-
-from covey.training.kernels.compiling import kernel
+from covey.training.kernels.pooling import as_bytes
 from covey.training.kernels.tiles import sparse_tile
-from covey.training.kernels.vectors import pointer
 
 
-@kernel
-def backward(
-    gradients: Any,
-    winners: Any,
-    corners: Any,
-    x: Any,
-    weight: Any,
-    of_x: Any,
-    of_weight: Any,
-    patch: Any,
-    width: int,
-    chunk: int,
-) -> None:
-    """Add to `of_x` and `of_weight`, through only the winners whose gradient is not zero.
+def list_memory(channels: int, places: int, chunk: int) -> int:
+    """The integers that `skim` needs for its lists."""
+    return 6 * (channels + chunk * places) + 2 * channels * chunk * (1 + places)
 
-    Args:
-        gradients: `[samples, windows, channels]`, as `winners` is.
-        corners: Where, in a sample of `x`, the patch behind each place of each window starts.
-        weight: `[channels, patch]`.
+
+def skim(floats: Any, tables: Any, numbers: Any, slope: float) -> None:
+    """Add to the gradients through only the winners that count. The slope is 0 or 1.
+
+    Operands:
+        above: `[windows, pitch]`, as `winners` is.
+        weight: `[channels, size]`.
+        corners: Where in `x` the patch behind each place of each window starts.
         patch: For each of its vectors, the offsets in `x` and in a channel's weights; then the
             same two swapped.
-        chunk: How many samples to list at once.
+        numbers: The windows, in all and at once; their places; the pitch, channels and size; the
+            vectors in a patch and in a tile; and whether `of_x` is wanted.
     """
-    (windows, places), channels = corners.shape, len(weight)
-    # A list of terms for each channel's weights, then one for each patch of x.
-    lists, room = channels + chunk * windows * places, max(channels, chunk * windows)
-    terms, ends = np.empty((lists, 2 * room + 2), np.intp), np.empty(lists, np.intp)
-    rows, size = np.empty((lists, 2), np.intp), weight.shape[1]
-    vectors = patch.shape[1] // 2
-    for first in range(0, len(x), chunk):
-        used = channels
+    above, x, weight, of_weight, of_x = floats[0], floats[1], floats[2], floats[3], floats[4]
+    winners, corners, patch, memory = as_bytes(tables[0]), tables[1], tables[2], tables[3]
+    windows, chunk, places, pitch = numbers[0], numbers[1], numbers[2], numbers[3]
+    channels, size, vectors, width = numbers[4], numbers[5], numbers[6], numbers[7]
+    # A list of terms for each channel's weights, then one for each patch of x. Each has a row for
+    # the tile, and a start and an end in `terms`.
+    lists, rows, signed = channels + chunk * places, memory, slope == 0
+    starts, ends, terms = memory + 2 * lists, memory + 3 * lists, memory + 4 * lists
+    for first in range(0, windows, chunk):
+        count, free = min(chunk, windows - first), 0
+        for n in range(channels + count * places):
+            starts[n], ends[n], rows[2 * n] = free, free, 0
+            rows[2 * n + 1] = n * size if n < channels else corners[first * places + n - channels]
+            free += 2 + 2 * (chunk if n < channels else channels)
+        # Each term is written, but is kept only if it counts: a branch would be hard to foresee.
         for channel in range(channels):
-            ends[channel], rows[channel, 0], rows[channel, 1] = 0, 0, channel * size
-        for sample in range(first, min(first + chunk, len(x))):
-            for window in range(windows):
-                for place in range(places):
-                    ends[used + place] = rows[used + place, 0] = 0
-                    rows[used + place, 1] = sample * x.shape[1] + corners[window, place]
-                at = (sample * windows + window) * gradients.shape[2]
-                for channel in range(np.uintp(channels)):
-                    own = np.uintp(used + int(abs(pointer(winners)[at + channel])) - 1)
-                    step = 2 * (
-                        pointer(gradients)[at + channel] != 0
-                    )  # a branch would be unforeseeable
-                    one, other = np.uintp(ends[channel]), np.uintp(ends[own])
-                    terms[channel, one] = terms[own, other] = at + channel
-                    terms[channel, one + np.uintp(1)] = rows[own, 1]
-                    terms[own, other + np.uintp(1)] = channel * size
-                    ends[channel], ends[own] = one + step, other + step
-                used += places
-        for side in range(1 + (len(of_x) > 0)):
+            end = starts[channel]
+            for window in range(count):
+                at = (first + window) * pitch + channel
+                winner = winners[at] + 0
+                step = 2 * ((above[at] != 0) & ((winner > 0) | (not signed)))
+                n = channels + window * places + abs(winner) - 1
+                other = ends[n]
+                terms[end], terms[end + 1] = at, rows[2 * n + 1]
+                terms[other], terms[other + 1] = at, channel * size
+                end, ends[n] = end + step, other + step
+            ends[channel] = end
+        for side in range(1 + numbers[8]):
             b, out = (weight, of_x) if side else (x, of_weight)
             for column in range(0, vectors, width):
-                across, wide = pointer(patch) + 2 * (side * vectors + column), vectors - column
-                for n in range(channels * side, used if side else channels):
-                    row, inner = pointer(rows) + 2 * n, pointer(terms) + n * terms.shape[1]
-                    sparse_tile(
-                        width, gradients, b, out, row, 1, across, wide, inner, ends[n] // 2, True
-                    )
+                across, wide = patch + 2 * (side * vectors + column), vectors - column
+                for n in range(channels * side, channels + count * places * side):
+                    row, inner, depth = rows + 2 * n, terms + starts[n], (ends[n] - starts[n]) // 2
+                    if depth:
+                        sparse_tile(width, above, b, out, row, 1, across, wide, inner, depth, True)

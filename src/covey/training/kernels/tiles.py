@@ -3,6 +3,7 @@
 Its operands are found through tables of offsets, so they may lie in memory in any way, and overlap.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from numba import types
@@ -16,6 +17,12 @@ DENSE = ((6, 4), (6, 3), (6, 2), (8, 1)) if REGISTERS == 32 else ((6, 2), (8, 1)
 """Each tile's rows, and its columns, which are vectors."""
 LANEWISE = (6, 4) if REGISTERS == 32 else (3, 3)
 SPARSE = ((1, 10), (1, 9), (1, 6))
+_ROWS = 288  # of a product at once. Each tile's height divides it
+
+
+def best_tile(tiles: Sequence[tuple[int, int]], columns: int) -> tuple[int, int]:
+    """The first of the tiles that wastes the least. A narrow one waits on its loads."""
+    return min(tiles, key=lambda tile: -(-columns // tile[1]) * (tile[1] + 0.3))
 
 
 def _tiles(shapes: tuple[tuple[int, int], ...], lanewise: bool = False) -> Any:
@@ -54,6 +61,26 @@ dense_tile = _tiles(DENSE)
 lanewise_tile = _tiles((LANEWISE,), lanewise=True)
 """The same, where `a` gives vectors too."""
 sparse_tile = _tiles(SPARSE)
+
+
+def contract(floats: Any, tables: Any, numbers: Any, _: float) -> None:
+    """An instruction for `interpreter`: the tiles of a product, in an order that suits caches."""
+    a, b, out = floats[0], floats[1], floats[2]
+    high, wide, deep = numbers[0], numbers[1], numbers[2]
+    height, width, depth, lanewise = numbers[3], numbers[4], numbers[5], numbers[6]
+    for block in range(0, high, _ROWS):
+        for k in range(0, deep, depth):
+            terms, size, add = tables[2] + 2 * k, min(depth, deep - k), numbers[7] + k > 0
+            for column in range(0, wide, width):
+                columns, right = tables[1] + 2 * column, wide - column
+                for row in range(block, min(block + _ROWS, high), height):
+                    rows, below = tables[0] + 2 * row, high - row
+                    if lanewise:
+                        lanewise_tile(
+                            width, a, b, out, rows, below, columns, right, terms, size, add
+                        )
+                    else:
+                        dense_tile(width, a, b, out, rows, below, columns, right, terms, size, add)
 
 
 def _tile(code: Emitter, height: int, width: int, lanewise: bool, *arguments: Any) -> None:

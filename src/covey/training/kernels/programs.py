@@ -1,0 +1,144 @@
+"""Write a pass down once for each set of shapes, so that it runs with no Python between steps."""
+
+from collections.abc import Sequence
+from math import prod
+
+import numpy as np
+import torch
+
+from covey.training.kernels import interpreter, moving
+from covey.training.kernels.tiles import DENSE, LANEWISE, best_tile, contract
+from covey.training.kernels.vectors import BYTES
+from covey.training.kernels.views import View, merged, offsets, packed
+
+Layout = tuple[tuple[int, ...], tuple[int, ...]]
+"""A tensor's shape and strides."""
+Operand = View | np.ndarray
+
+_ANYWHERE, _SCRATCH = range(2)
+_DEPTH = 128  # of a sum in one pass, so that the vectors in use stay in the nearest cache
+
+
+class Program:
+    """Instructions for `interpreter`. Declare each given tensor, then each result."""
+
+    def __init__(self, dtype: torch.dtype) -> None:
+        self.lanes, self._dtype = BYTES // dtype.itemsize, dtype
+        self._floats = np.dtype(f"f{dtype.itemsize}")
+        self._memories, self._scratch = _SCRATCH, 0
+        self._results: list[Layout] = []
+        self._lines: list[list[tuple[int, int]]] = []
+        self._constants: list[np.ndarray] = []
+        self._table = np.empty(0)
+
+    def given(self, layout: Layout, names: str) -> View:
+        """The next tensor that `run` is given. Axes that it lacks have a size of 1."""
+        self._memories += 1
+        sizes, strides = (dict(zip(names, each, strict=True)) for each in layout)
+        return View(self._memories, 0, sizes, strides)
+
+    def result(self, sizes: dict[str, int], order: str, dropped: str = "") -> View:
+        """The next tensor that `run` makes. It lacks the dropped axes, whose size is 1."""
+        strides = packed(order, sizes)[0]
+        shown = [name for name in sizes if name not in dropped]
+        self._results.append(
+            (tuple(map(sizes.__getitem__, shown)), tuple(map(strides.__getitem__, shown)))
+        )
+        self._memories += 1
+        return View(self._memories, 0, sizes, strides)
+
+    def room(self, order: str, sizes: dict[str, int], whole: bool = True) -> View:
+        """Scratch memory, with the last axis in whole vectors. Any spare lanes are zero."""
+        strides, count = packed(order, sizes, self.lanes if whole else 1)
+        view = View(_SCRATCH, self._scratch, {name: sizes[name] for name in order}, strides)
+        self._scratch += count + -count % self.lanes
+        if count != prod(view.sizes.values()):
+            self.zero(view)
+        return view
+
+    def filled(self, count: int, value: float) -> np.ndarray:
+        """A constant vector."""
+        return np.full(count, value, self._floats)
+
+    def emit(
+        self,
+        function: interpreter.Instruction,
+        floats: Sequence[Operand],
+        numbers: Sequence[int],
+        tables: Sequence[Operand] = (),
+        real: float = 0.0,
+    ) -> None:
+        """Add an instruction. Tables hold integers."""
+        head = interpreter.address(function, self._dtype.itemsize), np.float64(real).view(np.int64)
+        line = [(_ANYWHERE, int(it)) for it in head]
+        for operands, end in ((floats, interpreter.TABLES), (tables, interpreter.NUMBERS)):
+            for operand in operands:
+                if isinstance(operand, View):
+                    line.append((operand.memory, operand.offset * self._dtype.itemsize))
+                else:
+                    self._constants.append(operand)
+                    line.append((_ANYWHERE, operand.ctypes.data))
+            line += [(_ANYWHERE, 0)] * (end - len(line))
+        line += [(_ANYWHERE, number) for number in numbers]
+        self._lines.append(line + [(_ANYWHERE, 0)] * (interpreter.WIDTH - len(line)))
+
+    def zero(self, view: View) -> None:
+        """Clear a view that is one block, with its spare lanes."""
+        self.emit(moving.zero, [view], [max(n * view.strides[k] for k, n in view.sizes.items())])
+
+    def copy(self, target: View, source: View) -> None:
+        """Copy in runs, or by transposing squares if the innermost axes differ."""
+        axes = merged((source.sizes[k], source.strides[k], target.strides[k]) for k in target.order)
+        last = axes.pop() if axes else (1, 1, 1)
+        across = next((axis for axis in axes if axis[1] == 1 == last[2] != last[1]), None)
+        if across:
+            axes.remove(across)
+        outer = offsets(*axes)
+        if across:
+            numbers = [len(outer), last[0], across[0], last[1], across[2]]
+            self.emit(moving.turn, [source, target], numbers, [outer])
+        else:
+            self.emit(moving.move, [source, target], [len(outer), *last], [outer])
+
+    def contract(self, a: View, b: View, out: View, along: str, add: bool = False) -> None:
+        """Set `out` to the products of `a` and `b`, summed over the axes that they share.
+
+        Each axis is in two of the views. Vectors lie `along` one of `b`'s. If `a` has that axis
+        too, their lanes are kept apart, in a last axis of `out`.
+        """
+        sizes = a.sizes | b.sizes
+        sizes[along] = -(-sizes[along] // self.lanes)
+        tables = []
+        for one, other in ((a, out), (b, out), (a, b)):
+            axes = (
+                (
+                    sizes[k],
+                    *((self.lanes,) * 2 if k == along else (one.strides[k], other.strides[k])),
+                )
+                for k in other.order
+                if k in one.sizes
+            )
+            tables.append(offsets(*merged(axes)))
+        rows, columns, depth = map(len, tables)
+        lanewise = along in a.sizes
+        tile = LANEWISE if lanewise else best_tile(DENSE, columns)
+        passes = -(-depth * (1 + lanewise) // _DEPTH)
+        numbers = [rows, columns, depth, *tile, -(-depth // passes), lanewise, add]
+        self.emit(contract, [a, b, out], numbers, tables)
+
+    def finished(self) -> "Program":
+        """Itself, ready to run."""
+        self._table, self._lines = np.array(self._lines, np.int64), []
+        return self
+
+    def run(self, tensors: list[torch.Tensor]) -> list[torch.Tensor]:
+        """The results, for tensors that lie as was declared."""
+        results = [
+            torch.empty_strided(*it, dtype=self._dtype, device="cpu") for it in self._results
+        ]
+        scratch = np.empty(self._scratch + self.lanes, self._floats)
+        addresses = [0, scratch.ctypes.data, *[it.data_ptr() for it in (*tensors, *results)]]
+        interpreter.run(
+            self._table, np.array(addresses, np.int64), np.empty(interpreter.WIDTH, np.int64)
+        )
+        return results
