@@ -5,16 +5,21 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support import blobs, model_bytes, run
+from support import blobs, model_bytes, run, weights
 from torch import nn
+from zoo import mlp
 
 import covey
+from covey.clients.shelf import Shelf
 from covey.federation import round as rounds
 from covey.federation import server
 from covey.federation.loop import Checkpoint
 from covey.federation.states import pack
+from covey.fleets import moving
 from covey.models.state import Model
 from covey.runs.checkpoints import Checkpoints
+from covey.strategies.scaffold import ControlVariates
+from covey.updates.updates import Updates
 
 
 def linear():
@@ -80,3 +85,43 @@ def test_a_sample_validates_and_everyone_tests(monkeypatch):
         assert [found["accuracy"], found["loss"]] == scores("validation", sample)
     assert [result.metrics["accuracy"], result.metrics["loss"]] == scores("test", held["test"])
     assert "a sample of 8 of the 20 clients" in result.report.read_text()
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_data_that_waits_on_disk_gives_the_same_run(workers, monkeypatch):
+    settings = {"strategy": {"name": "scaffold", "fraction": 0.2}, "fleet": {"workers": workers}}
+    settings |= {"split": {"kind": "time"}, "scaling": {"inputs": "standard"}}
+    settings["attack"] = {"kind": "label-flip", "fraction": 0.3}
+    given = {"data": blobs(range(10, 40)), "model": linear}
+    held, stock, stocked = run(settings, **given), Shelf.stock, []
+    monkeypatch.setattr(Shelf, "stock", lambda it, part: stocked.extend(part) or stock(it, part))
+    monkeypatch.setattr(moving, "_CROWD", 30)
+    monkeypatch.setattr(moving, "_BYTES_A_PART", 4000)
+    shelved = run(settings, **given)
+    assert len(stocked) == 30 // workers
+    assert model_bytes(shelved) == model_bytes(held)
+    assert (shelved.summary["scores"], shelved.facts) == (held.summary["scores"], held.facts)
+
+
+def test_clients_that_never_trained_are_not_scored_with_a_random_head():
+    settings = {"personalisation": {"method": "head", "compare": False}}
+    settings["strategy"] = {"fraction": 0.25}
+    result = run(settings, data=blobs((9,) * 8), test=blobs((5,) * 8, seed=1), model=mlp)
+    trained = {name for record in result.rounds for name in record["took_part"]}
+    test = result.summary["scores"]["test"]
+    assert (set(test["per_client"]), test["count"]) == (trained, 5 * len(trained))
+    assert f"{8 - len(trained)} of the clients never trained" in result.summary["notices"][0]
+
+
+def test_scaffold_averages_over_those_who_have_joined():
+    """Until the second joins, `c` is the first one's own control, so the two cancel."""
+    settings, data = {"rounds": 3, "fleet": {"workers": 1, "joins": {"c1": 4}}}, blobs((20, 40))
+    plain, corrected = (
+        weights(run(settings | {"strategy": {"name": name}}, data=data, model=linear))
+        for name in ("fedavg", "scaffold")
+    )
+    torch.testing.assert_close(corrected, plain)
+    # One sample has c_i = 2, and three newcomers get c_i = -1.
+    state = {"w": torch.tensor(2.0), "all samples": torch.tensor(1)}
+    updates = Updates(["new"], [3], extra={"w": torch.tensor([-1.0])})
+    assert ControlVariates().advance(state, updates, 4)["w"] == (2 - 3) / 4

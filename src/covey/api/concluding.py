@@ -34,7 +34,8 @@ def conclude(
     diverged = referee.verdict == DIVERGED
     held_out = [split for split in ("validation", "test") if server.scorers(split)]
     scored = [] if diverged else held_out or ([] if experiment.privacy else ["train"])
-    gathered = {split: _gather(federation, model, split) for split in scored}
+    untrained = _untrained(federation, ledger) if scored else set()
+    gathered = {split: _gather(federation, model, split, untrained) for split in scored}
     tallies = {split: found for split, (found, _, _) in gathered.items() if found}
     summary = summarise(experiment, federation.problem, referee, ledger.records, tallies)
     summary["cost"] = cost(ledger.records)
@@ -49,6 +50,11 @@ def conclude(
         }
     elif scored and plan.loaded.diagnose and not ledger.archive.personal:
         summary["diagnostics"] = plan.loaded.diagnose(network)
+    if untrained:
+        summary.setdefault("notices", []).append(
+            f"{len(untrained):,} of the clients never trained, so they have no personal layers "
+            "yet, and the final scores leave them out. Raise rounds or strategy.fraction."
+        )
     for split, (found, asked, absent) in gathered.items():
         if found:
             clients = {"pooled": asked - len(absent), "all": len(server.holders(split))}
@@ -59,8 +65,16 @@ def conclude(
     return summary
 
 
+def _untrained(federation: Federation, ledger: Ledger) -> set[str]:
+    """The clients whose personal layers are still as they were drawn at random."""
+    settings = federation.experiment.personalisation
+    if not settings or settings.method == "fine-tune" or not ledger.archive:
+        return set()
+    return {name for name in federation.server.holders("train") if name not in ledger.archive}
+
+
 def _gather(
-    federation: Federation, model: Model, split: str
+    federation: Federation, model: Model, split: str, left_out: set[str]
 ) -> tuple[dict[str, Tally], int, list[str]]:
     """The tallies of a split, how many clients were asked, and who did not answer.
 
@@ -69,9 +83,9 @@ def _gather(
     """
     server = federation.server
     whole = split == "test" or federation.experiment.evaluation.chooses_threshold
-    sample = server.sample(split)
+    sample = [name for name in server.sample(split) if name not in left_out]
     listed, tallies = set(sample), dict(server.tallies(Evaluate(split, model.shared), sample))
-    others = [name for name in server.holders(split) if whole and name not in listed]
+    others = [k for k in server.scorers(split) if whole and k not in listed and k not in left_out]
     absent = dict.fromkeys([*(name for name in sample if name not in tallies), *others])
     for name, tally in server.tallies(Evaluate(split, model.shared, summed=True), others):
         del absent[name]

@@ -50,12 +50,12 @@ class Host:
         release = Release(self.experiment, self.secret, self.outbox)
         match task:
             case messages.Describe():
-                held = {name: holding(name, self.clients[name]) for name in names}
+                held = {name: holding(name, dict(self.clients[name])) for name in names}
                 return Holdings({name: release.holding(name, held[name]) for name in names})
             case messages.Measure():
                 assert not self.experiment.privacy
-                train = {name: self.clients[name]["train"] for name in names}
-                return self._each(names, lambda n: measure(self.experiment, task.problem, train[n]))
+                asked = self.experiment, task.problem
+                return self._each(names, lambda n: measure(*asked, self.clients[n]["train"]))
             case messages.Setup():
                 if self.experiment.privacy:
                     noise = task.noise_multiplier

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import torch
 
 from covey.clients.own_step import run_own_step
+from covey.clients.shelf import Shelved, ShelvedRows, in_use
 from covey.data.samples import ClientData, Samples, join
 from covey.experiment.schema import Experiment
 from covey.federation.messages import Setup, Train
@@ -51,14 +52,17 @@ class Learner:
         self._objective = Objective(
             self._network, experiment.training, code.loss, experiment.augmentation
         )
-        self._training = {
-            name: encode(data["train"], self._network)
+        self._training: dict[str, Rows] = {
+            name: ShelvedRows(data, self._network)
+            if isinstance(data, Shelved)
+            else encode(data["train"], self._network)
             for name, data in clients.items()
             if "train" in data
         }
         self._held_out: dict[tuple[str, str], Rows] = {}
         if (attack := experiment.attack) and attack.kind == "label-flip":
             for name in self._training.keys() & (attack.clients or ()):
+                self._training[name] = encode(clients[name]["train"], self._network)
                 columns, classes = self._training[name].columns, setup.problem.classes
                 columns[TARGET] = flip_labels(columns[TARGET], len(classes) if classes else None)
         self._first_local = self._placed({name: setup.model[name] for name in self._in("local")})
@@ -113,7 +117,8 @@ class Learner:
             )
             moment, drift = (task.round, task.exchange), self._correction.drift(view)
             job = Job(moment, task.lr, resumed | local, drift, frozenset(local), self._aware)
-            trained = self._trainer(task.frozen).train(cohort, job)
+            with in_use(self._training[name] for name in cohort):
+                trained = self._trainer(task.frozen).train(cohort, job)
             extra, kept = self._correction.finish(view, trained.gradient)
             kept = nest("strategy", kept)
 

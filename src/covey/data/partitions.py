@@ -75,10 +75,11 @@ def _shares(how: Partition, classes: int, random: np.random.Generator) -> np.nda
             f"partition.classes: {how.clients} clients with {how.classes} each cannot hold exactly "
             f"the data's {classes} classes. Choose from {-(-classes // how.clients)} to {classes}."
         )
-    holds = np.zeros((classes, how.clients))
+    holds, holders = np.zeros((classes, how.clients)), np.zeros(classes)
     for client in range(how.clients):
-        least_held = np.argsort(holds.sum(axis=1) + random.random(classes))
+        least_held = np.argsort(holders + random.random(classes))
         holds[least_held[: how.classes], client] = 1
+        holders += holds[:, client]
     return np.asarray(holds / holds.sum(axis=1, keepdims=True))
 
 

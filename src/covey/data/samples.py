@@ -1,7 +1,7 @@
 """Samples, and a client's share of them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -97,12 +97,23 @@ def layout(array: np.ndarray) -> Layout:
     return Layout(list(array.shape[1:]), "float" if kind == "int" and array.itemsize < 4 else kind)
 
 
+def _shared_layouts(parts: Iterable[Samples]) -> tuple[dict[str, Layout], Layout] | None:
+    first, *others = (part.layouts() for part in {_form(it): it for it in parts}.values())
+    return first if all(other == first for other in others) else None
+
+
+def _form(samples: Samples) -> object:
+    """Equal for samples whose layouts must be equal, and far quicker to work out than those."""
+    if not isinstance(samples.x, dict):
+        return id(samples)
+    return *samples.x, *((it.shape[1:], it.dtype) for it in (*samples.x.values(), samples.y))
+
+
 def join(parts: Sequence[Samples]) -> Samples:
     """All the rows of `parts`, in order, with each part's recordings kept apart."""
     if len(parts) == 1:
         return parts[0]
-    first = parts[0].layouts()
-    if any(part.layouts() != first for part in parts):
+    if not _shared_layouts(parts):
         raise CoveyError("The samples differ in shape or type, so they cannot be put together.")
     held = [part.x for part in parts if isinstance(part.x, dict)]
     lazy = [part.x for part in parts if not isinstance(part.x, dict)]
@@ -136,10 +147,9 @@ def by_split(samples: Samples, side: np.ndarray) -> ClientData:
 
 def holding(name: str, data: ClientData) -> Holding:
     """Describe a client's data in counts."""
-    layouts = [samples.layouts() for samples in data.values()]
-    if any(other != layouts[0] for other in layouts):
+    if not (layouts := _shared_layouts(data.values())):
         raise CoveyError(f"Client {name!r}: its splits differ in the shape or type of a sample.")
-    inputs, target = layouts[0]
+    inputs, target = layouts
     counts = {split: _counts(it.y) for split, it in data.items() if target.kind != "float"}
     labels = sorted({label for found in counts.values() for label in found})
     return Holding(

@@ -76,7 +76,7 @@ class Round:
     def __init__(self, federation: Federation, number: int, state: Tensors, link: Tensors) -> None:
         experiment, self._server = federation.experiment, federation.server
         self._federation, self._exchanges = federation, 0
-        self.number, self.total_samples = number, self._server.total_samples
+        self.number, self.total_samples = number, self._server.total_samples(number)
         self.everyone = self._server.holders("train")
         self._downlink = None
         if experiment.compression.active:

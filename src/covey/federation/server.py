@@ -31,6 +31,7 @@ from covey.updates.updates import Updates, merge, screen, total
 Expected = TypeVar("Expected")
 
 _AT_ONCE = 2000  # clients whose counts, scores and lent states memory holds together
+_OFTEN_EQUAL = ("inputs", "target", "samples", "recordings", "labels")
 
 
 class Server:
@@ -53,12 +54,18 @@ class Server:
         self._holders = {
             split: [name for name in known if split in known[name].samples] for split in SPLITS
         }
-        self.total_samples = sum(held.samples.get("train", 0) for held in known.values())
+        self._total = sum(held.samples.get("train", 0) for held in known.values())
         return True
 
     def holders(self, split: str) -> list[str]:
         """The clients with samples in a split."""
         return self._holders[split]
+
+    def total_samples(self, round: int) -> int:
+        """The training samples of all who have joined by this round."""
+        to_come = (k for k, first in self._experiment.fleet.joins.items() if first > round)
+        held = (self.holdings[name] for name in to_come if name in self.holdings)
+        return self._total - sum(it.samples.get("train", 0) for it in held)
 
     def scorers(self, split: str) -> list[str]:
         """Those of them who may be asked for scores. A simulation's user holds all the data."""
@@ -117,15 +124,17 @@ class Server:
         return dict(sorted(states.items()))
 
     def _describe(self, clients: Sequence[str]) -> Iterator[tuple[str, Holding]]:
+        """Equal values become one object, which saves two thirds of a crowd's holdings."""
         for part in _parts(clients):
             replies = self._ask(Describe(), part, Holdings)
             found = {name: held for reply in replies for name, held in reply.by_client.items()}
-            first = found[part[0]]
+            seen: dict[str, Any] = {}
             for name in part:
-                held = found[name]
-                if (held.inputs, held.target) == (first.inputs, first.target):
-                    held = replace(held, inputs=first.inputs, target=first.target)  # half its size
-                yield name, held
+                own = ((key, getattr(found[name], key)) for key in _OFTEN_EQUAL)
+                yield (
+                    name,
+                    replace(found[name], **{k: seen.setdefault(repr(it), it) for k, it in own}),
+                )
 
     def _ask(self, task: Task, clients: Sequence[str], kind: type[Expected]) -> list[Expected]:
         return [reply for reply in self._fleet.exchange(task, clients) if isinstance(reply, kind)]

@@ -43,14 +43,17 @@ def connect(settings: Fleet) -> Any:
     # Despite its name, that variable keeps Ray to 127.0.0.1 on any system. This process read it on
     # importing Ray, and would turn 127.0.0.1 into its address on the network.
     with patch.dict(os.environ, alone), patch(_REACHABLE, new=False):
-        ray.init(
-            "local",
-            num_cpus=settings.workers or cores(),
-            resources={"TPU": 0},  # on a machine with one, Ray would ask Google's metadata
-            include_dashboard=False,
-            _node_ip_address="127.0.0.1",
-            **quiet,
-        )
+        try:
+            ray.init(
+                "local",
+                num_cpus=settings.workers or cores(),
+                resources={"TPU": 0},  # on a machine with one, Ray would ask Google's metadata
+                include_dashboard=False,
+                _node_ip_address="127.0.0.1",
+                **quiet,
+            )
+        except Exception as error:  # Ray raises the base class, as when the machine is too busy
+            raise CoveyError(f"Ray could not start a cluster on this machine. {error}") from None
     return ray
 
 

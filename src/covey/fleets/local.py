@@ -3,7 +3,6 @@
 import heapq
 import logging
 import os
-import pickle
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -11,12 +10,11 @@ from dataclasses import replace
 from typing import get_args
 
 from covey.clients.host import Host
-from covey.clients.runtime import return_freed_memory, tuned
-from covey.data.samples import ClientData
+from covey.clients.runtime import tuned
 from covey.errors import ClientError
 from covey.federation.messages import Confirm, Reply, Task
 from covey.federation.states import States
-from covey.fleets import channel, processes
+from covey.fleets import channel, moving, processes
 from covey.fleets.keeping import Keeper
 from covey.fleets.processes import Inbox, Worker
 from covey.runs.archive import Archive
@@ -24,16 +22,15 @@ from covey.updates import wire
 
 log = logging.getLogger("covey")
 
-_BYTES_A_PART = 32 << 20
-
 
 class LocalFleet:
     """Each client stays with one host for the whole run, so its data moves only once."""
 
     real = False
 
-    def __init__(self, names: list[str], inbox: Inbox, archive: Archive) -> None:
-        self._names, self._inbox, self._keeper = names, inbox, Keeper(archive)
+    def __init__(self, whole: Host, inbox: Inbox, archive: Archive) -> None:
+        self._names, self._shelves = list(whole.clients), moving.shelves(whole)
+        self._inbox, self._keeper = inbox, Keeper(archive)
         self._home: dict[str, int] = {}
         self._places: list[Host | Worker] = []
         self._waiting = 0
@@ -70,32 +67,27 @@ class LocalFleet:
     def add(self, host: Host, worker: Worker | None, threads: int) -> None:
         """Place a host on a worker, or else in this process."""
         self._home |= dict.fromkeys(host.clients, len(self._places))
-        if worker:
-            # Data that is read on demand may be shared among clients, so it goes in one piece.
-            lazy = {name: data for name, data in host.clients.items() if _bytes(data) is None}
-            setting = (sys.path, os.getcwd(), (threads, host.experiment.device))  # noqa: PTH109
-            try:
-                self._call(worker, ("open", setting), channel.pack(replace(host, clients=lazy)))
-            except Exception as error:  # the sums keep their order, so only the time changes
-                reason = str(error).strip().splitlines()[-1:]
-                log.warning("Your model or data cannot go to another core: %s", "".join(reason))
-            else:
-                self._move([name for name in host.clients if name not in lazy], host, worker)
-                self._places.append(worker)
-                return
+        if worker and self._open(worker, host, threads):
+            for part in moving.parts(host.clients, self._shelves):
+                self._call(worker, ("clients", None), [part])
+            self._places.append(worker)
+            return
+        arrivals = moving.Arrivals(host)
+        for part in moving.parts(host.clients, shelved=True) if self._shelves else ():
+            arrivals.take(part)
         self._places.append(replace(host, interrupt=self._look))
 
-    def _move(self, names: list[str], host: Host, worker: Worker) -> None:
-        """Send arrays a part at a time, and let go of each, so that memory holds them once."""
-        part, size = {}, 0
-        for name in names:
-            part[name] = host.clients.pop(name)
-            size += _bytes(part[name]) or 0
-            if size >= _BYTES_A_PART or name == names[-1]:
-                # With this protocol they arrive writable, so torch need not copy them.
-                self._call(worker, ("clients", None), [pickle.dumps(part, protocol=4)])
-                part, size = {}, 0
-                return_freed_memory()
+    def _open(self, worker: Worker, host: Host, threads: int) -> bool:
+        """Send all of a host but its arrays, and return whether that could be done."""
+        rest = {name: data for name, data in host.clients.items() if not moving.arrays_only(data)}
+        setting = (sys.path, os.getcwd(), (threads, host.experiment.device))  # noqa: PTH109
+        try:
+            self._call(worker, ("open", setting), channel.pack(replace(host, clients=rest)))
+        except Exception as error:  # the sums keep their order, so only the time changes
+            reason = str(error).strip().splitlines()[-1:]
+            log.warning("Your model or data cannot go to another core: %s", "".join(reason))
+            return False
+        return True
 
     def _call(self, worker: Worker, head: object, body: channel.Frames) -> None:
         worker.send([*channel.pack(head), *body])
@@ -125,19 +117,13 @@ class LocalFleet:
         self._arrived += [wire.decode(frame, *get_args(Reply)) for frame in frames[1:2]]
 
 
-def _bytes(data: ClientData) -> int | None:
-    """Of a client's inputs, unless they are read on demand."""
-    held = [it.x for it in data.values() if isinstance(it.x, dict)]
-    return sum(it.nbytes for x in held for it in x.values()) if len(held) == len(data) else None
-
-
 @contextmanager
 def local_fleet(whole: Host, archive: Archive) -> Iterator[LocalFleet]:
     """Spread a host's clients over `fleet.workers` cores, taking them out of `whole`."""
     cores, device = whole.experiment.fleet.workers or 1, whole.experiment.device
     shares = balance(whole, 1 if device != "cpu" else min(cores, len(whole.clients)))
     threads, inbox = cores // len(shares), Inbox()
-    fleet = LocalFleet(list(whole.clients), inbox, archive)
+    fleet = LocalFleet(whole, inbox, archive)
     workers = processes.borrow(len(shares) - 1, inbox)
     try:
         with tuned(threads, device):

@@ -1,7 +1,6 @@
 """The program of a worker process: hold a host, and answer its tasks."""
 
 import os
-import pickle
 import sys
 import traceback
 from contextlib import ExitStack
@@ -16,10 +15,11 @@ def main() -> None:
     inbox, replies = channel.to_parent()
 
     from covey.clients.runtime import tuned
-    from covey.fleets import keeping
+    from covey.fleets import keeping, moving
 
     session = ExitStack()
     host: Any = None
+    arrivals: Any = None
     while True:
         head, *body = inbox.get()
         command, argument = channel.unpack([head])
@@ -29,17 +29,18 @@ def main() -> None:
                 reply, changed = keeping.answer(host, body[0], names, lent)
                 answer = [*channel.pack([*changed]), reply, *changed.values()]
             elif command == "clients":
-                host.clients |= pickle.loads(body[0])
+                arrivals.take(body[0])
                 answer = channel.pack([])
             elif command == "open":
                 sys.path[:], folder, runtime = argument
                 os.chdir(folder)
                 session.enter_context(tuned(*runtime))
                 host = channel.unpack(body)
+                arrivals = moving.Arrivals(host)
                 answer = channel.pack([])
             else:
                 session.close()
-                host = None
+                host = arrivals = None
                 continue
         except CoveyError as error:
             answer = channel.pack(error)

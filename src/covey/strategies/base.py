@@ -19,7 +19,7 @@ class Round(Protocol):
     everyone: list[str]
     """All that can train, in an order that never changes."""
     total_samples: int
-    """The training samples of everyone."""
+    """The training samples of all who have joined so far."""
     record: dict[str, Any]
     """This round's line of `rounds.jsonl`. A strategy may add plain values."""
 

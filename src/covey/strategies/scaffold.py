@@ -14,6 +14,9 @@ from covey.strategies.base import Correction, Local
 from covey.updates.drift import Drift
 from covey.updates.updates import Updates
 
+_OVER = "all samples"
+"""Beside `c`: how many samples it is the mean over."""
+
 
 class ControlVariates(Correction):
     """The server holds `c`, and each client its `c_i`."""
@@ -22,7 +25,8 @@ class ControlVariates(Correction):
 
     def init(self, model: Model) -> Tensors:
         """`c = 0`."""
-        return {name: torch.zeros_like(tensor) for name, tensor in model.parameters.items()}
+        zeros = {name: torch.zeros_like(tensor) for name, tensor in model.parameters.items()}
+        return zeros | {_OVER: torch.tensor(0)}
 
     def drift(self, local: Local) -> Drift:
         """Add `c - c_i` to every gradient."""
@@ -35,7 +39,9 @@ class ControlVariates(Correction):
         return change, nest("control", gradient)
 
     def advance(self, state: Tensors, updates: Updates, total_samples: int) -> Tensors:
-        """Move `c` by the share of all samples that took part."""
-        share = sum(updates.samples) / total_samples
+        """Move `c` by the share of all samples that took part. Newcomers enter with `c_i = 0`."""
+        share, old = sum(updates.samples) / total_samples, int(state[_OVER]) / total_samples
         change = updates.mean(updates.extra)
-        return state | {name: state[name] + share * change[name] for name in change}
+        kept = {name: old * tensor for name, tensor in state.items()}
+        moved = {name: kept[name] + share * change[name] for name in change}
+        return kept | moved | {_OVER: torch.tensor(total_samples)}
