@@ -66,8 +66,9 @@ def bundle() -> covey.Bundle:
 
 def streams(rows: int) -> dict[str, np.ndarray]:
     """So many readings in all, from ten devices."""
-    walks = np.random.default_rng(0).normal(size=(10, rows // 10)).cumsum(1).round(2)
-    return {f"device-{number}": walk for number, walk in enumerate(walks)}
+    noise = np.random.default_rng(0).normal(size=(10, rows // 10))
+    readings = (100 + 20 * np.sin(np.arange(rows // 10) / 15) + noise).round(2)
+    return {f"device-{number}": own for number, own in enumerate(readings)}
 
 
 def write_streams(rows: int) -> Path:

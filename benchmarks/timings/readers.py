@@ -135,7 +135,7 @@ def frames(count: int) -> dict:
     cameras.write_frames("data/camera", count, seed=0)
     detector = {"onnx": cameras.write_yolo("yolo.onnx", "yolov8"), "objects": [2]}
     data = {"format": "frames", "pattern": "*/link.csv", "client": []}
-    return {"data": data, "detector": detector}
+    return {"data": data, "detector": detector, "split": {"kind": "none"}}
 
 
 def _recordings(data: dict) -> dict:

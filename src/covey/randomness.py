@@ -1,7 +1,7 @@
 """All randomness derives from the seed and from what it is for, never from a shared stream."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from hashlib import blake2b
 from typing import Any
@@ -11,8 +11,21 @@ import numpy as np
 
 def derive(seed: int, *purpose: str | int) -> int:
     """A 63-bit number fixed by the seed and a purpose such as `("order", round, client)`."""
-    text = "\0".join(map(str, (seed, *purpose))).encode(errors="surrogateescape")
-    return int.from_bytes(blake2b(text, digest_size=8).digest()) >> 1
+    return int.from_bytes(_digest("\0".join(map(str, (seed, *purpose))))) >> 1
+
+
+def derive_each(seed: int, purpose: str, names: Iterable[str]) -> np.ndarray:
+    """`derive(seed, purpose, name)` for many names.
+
+    >>> derive_each(7, "test", ["a", "b"]).tolist() == [derive(7, "test", it) for it in "ab"]
+    True
+    """
+    digests = b"".join([_digest(f"{seed}\0{purpose}\0{name}") for name in names])
+    return (np.frombuffer(digests, ">u8") >> 1).astype(np.int64)
+
+
+def _digest(text: str) -> bytes:
+    return blake2b(text.encode("utf-8", "surrogateescape"), digest_size=8).digest()
 
 
 def generator(seed: int, *purpose: str | int) -> np.random.Generator:

@@ -11,7 +11,7 @@ from covey.data.spellings import is_among
 from covey.errors import CoveyError, listing, suggestion
 from covey.experiment.data_settings import Data
 from covey.experiment.split_settings import Split
-from covey.randomness import derive
+from covey.randomness import derive, derive_each
 from covey.statistics.holdings import natural
 
 LEFT_OUT = -1
@@ -47,12 +47,13 @@ def draw(
     validation = (split.validation or 0) / (1 - test)
     for code, purpose, share in ((TEST, "test", test), (VALIDATION, "validation", validation)):
         if share and split.stratified is False:
-            coins = np.array([derive(seed, purpose, name) for name in names]) / 2**63
+            coins = derive_each(seed, purpose, names) / 2**63
             low = share * (split.fold - 1) if code == TEST and split.fold else 0
             side[(side == TRAIN) & (low <= coins) & (coins < low + share)] = code
         elif share and len(free := np.flatnonzero(side == TRAIN).tolist()):
             rank = {label: derive(seed, purpose, str(label)) for label in set(labels)}
-            free.sort(key=lambda unit: (rank[labels[unit]], derive(seed, purpose, names[unit])))
+            within = derive_each(seed, purpose, [names[unit] for unit in free])
+            free = [free[at] for at in np.lexsort((within, [rank[labels[it]] for it in free]))]
             # Every (1 / share)-th unit of the list, from a random start.
             start = derive(seed, purpose, "offset", names[free[0]])
             if code == TEST and split.folds:

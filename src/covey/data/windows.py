@@ -65,7 +65,8 @@ def _cut(
         reach = np.stack([np.maximum(starts - smoothing + 1, 0), starts + length], axis=1)
         spans.append(reach + round((times[part][0] - times[0]) * rate))
     firsts = np.repeat([part.start for part in usable], list(map(len, windows)))
-    return np.ascontiguousarray(np.concatenate(windows), np.float32), np.concatenate(spans), firsts
+    x = np.concatenate(windows) if len(windows) > 1 else windows[0]
+    return np.ascontiguousarray(x, np.float32), np.concatenate(spans), firsts
 
 
 def _faults(recording: Recording, signal: Signal) -> list[str]:

@@ -1,6 +1,7 @@
 """From the rows below a header to a table, less the rows that hold no data."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ def table_of(
     header, width = heading.names, len(heading.names)
     numbers, unfilled, lone = list[int](), [], set()
     kept: list[str] = []  # flat: a list for each row would keep the garbage collector busy
-    first = {plain_name(it) for it in [header[0], *(settings.rename or ())]} - {""}
+    first = _first_names(heading, settings)
     names, most = list(map(plain_name, header)), limits.TABLE_CELLS
     for number, row in rows:
         if not "".join(row).strip().strip(",;"):
@@ -43,12 +44,36 @@ def table_of(
             raise too_many_cells(name)
     if not kept:
         raise CoveyError(f"{name} has a header but no rows.")
+    table = _without_footers(kept, numbers, lone, heading, name, settings)
+    return replace(table, unfilled=unfilled)
+
+
+def table_of_cells(cells: list[str], heading: Heading, name: str, settings: Data) -> Table | None:
+    """The same from whole rows end to end, unless one might be blank or the header again."""
+    width, first = len(heading.names), _first_names(heading, settings)
+    leads = {it for it in cells[::width] if not "0" <= it < ":"}
+    for lead in leads:
+        if not lead.strip().strip(",;").strip() or plain_name(lead.lstrip("\ufeff")) in first:
+            return None
+    numbers = list(range(heading.above + 1, heading.above + 1 + len(cells) // width))
+    return _without_footers(cells, numbers, set(), heading, name, settings)
+
+
+def _first_names(heading: Heading, settings: Data) -> set[str]:
+    """What a header may begin with."""
+    return {plain_name(it) for it in [heading.names[0], *(settings.rename or ())]} - {""}
+
+
+def _without_footers(
+    kept: list[str], numbers: list[int], lone: set[int], heading: Heading, name: str, settings: Data
+) -> Table:
+    width = len(heading.names)
     for _ in range(min(_MOST_FOOTERS, len(numbers) - 1)):
         if not _ends_in_footer(kept, width, numbers[-1] in lone):
             break
         del kept[-width:], numbers[-1]
     cells = pd.DataFrame(np.array(kept, object).reshape(-1, width), np.array(numbers), dtype=object)
-    return Table(name, header, cells, settings, heading.delimiter or None, unfilled=unfilled)
+    return Table(name, heading.names, cells, settings, heading.delimiter or None)
 
 
 def too_many_cells(name: str) -> CoveyError:

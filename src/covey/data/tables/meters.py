@@ -86,7 +86,8 @@ def rows_of(table: Table, fields: dict[str, np.ndarray], series: Series, forecas
 
 def interval(rows: Any, lone: int) -> int:
     """The usual number of minutes from one of a meter's rows to the next, or `lone` for one row."""
-    steps, counts = np.unique(np.diff(np.unique(rows["time"])), return_counts=True)
+    gaps = np.diff(np.sort(rows["time"]))
+    steps, counts = np.unique(gaps[gaps > 0], return_counts=True)
     step = int(steps[counts.argmax()]) if len(steps) else lone
     if 60 % step:
         raise CoveyError(

@@ -13,7 +13,7 @@ from covey.data.tables import sources, times
 from covey.data.tables.headings import is_word
 from covey.data.tables.numbers import BLANKS, number, numbers
 from covey.data.tables.sources import Part
-from covey.data.tables.table import Table
+from covey.data.tables.table import Table, as_text
 from covey.errors import CoveyError, listing
 from covey.experiment.schema import Experiment
 from covey.experiment.table_settings import Columns, plain_name
@@ -117,7 +117,8 @@ def _is_text(table: Table, name: str) -> bool:
     """Whether most values are words, as against numbers with a slip among them."""
     if table.column(name).dtype.kind in "fiub":
         return False
-    texts = [text for text in table.distinct(name)[1][:1000] if text.casefold() not in BLANKS]
+    first = map(as_text, table.column(name).unique()[:1000].tolist())
+    texts = [text for text in first if text.casefold() not in BLANKS]
     words = sum(map(is_word, texts))
     return bool(words) and 2 * words >= len(texts)
 

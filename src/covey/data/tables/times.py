@@ -1,9 +1,10 @@
 """Dates and times as people write them, as minutes from 1970 on the local clock."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -36,7 +37,7 @@ _EXAMPLE = "Write it as 2024-01-31 17:00, or remove the row."
 def timestamps(table: Table, names: Sequence[str], timezone: str | None) -> np.ndarray:
     """From one column, or from a date and a time of day. An offset is moved into `timezone`."""
     codes, texts = table.distinct(names[-1])
-    days, minutes, offsets = zip(*map(_separate, texts), strict=True)
+    days, minutes, offsets = zip(*_separate_each(texts), strict=True)
     clock, offset = np.array(minutes)[codes], np.array(offsets)[codes]
     if len(names) > 1:
         timeless = np.array([not _CLOCK.search(text.casefold()) for text in texts])[codes]
@@ -127,6 +128,14 @@ def spelled(minutes: float) -> str:
     '1970-01-02 01:00'
     """
     return str(np.datetime64(int(minutes), "m")).replace("T", " ")
+
+
+def _separate_each(texts: Sequence[str]) -> Iterator[tuple[str, float, float]]:
+    """Programs write the same few times of day after each date, so those are read once."""
+    clock = cache(_separate)
+    for text in texts:
+        rest, minutes, offset = clock(text[11:]) if _ISO.match(text) else ("other", 0, 0)
+        yield _separate(text) if rest else (text[:10], minutes, offset)
 
 
 def _separate(text: str) -> tuple[str, float, float]:
