@@ -10,8 +10,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from covey import limits
 from covey.errors import CoveyError, listing, suggestion
 from covey.experiment.image_settings import implied
+from covey.experiment.nesting import parse_toml
 from covey.experiment.schema import Experiment
 from covey.experiment.section import BadKey, Section
 from covey.experiment.written import CODE, DECIMAL_COMMA, PATHS, parse, respelled
@@ -20,7 +22,6 @@ from covey.folders import locate
 Source = str | os.PathLike[str] | Mapping[str, Any] | Experiment
 
 RECIPES = Path(__file__).parent / "recipes"
-LARGEST_FILE = 1 << 20
 
 _SAVING = [f"data.{key}" for key in ("encoding", "decimal", "dates", "sheet", "rename")]
 # Setting the first of a pair replaces whatever the file chose through the second.
@@ -66,7 +67,7 @@ def parse_override(text: str) -> tuple[str, Any]:
     if not (key and equals and value):
         raise CoveyError(f"--set {text}: write KEY=VALUE, such as training.lr=0.1.")
     try:
-        return key, tomllib.loads(f"value = {value}")["value"]
+        return key, parse_toml(f"value = {value}")["value"]
     except (tomllib.TOMLDecodeError, RecursionError):
         if value[0] in "[\"'" or (value[0] == "{" and "=" in value):
             raise CoveyError(
@@ -117,8 +118,9 @@ def _read(source: Source) -> tuple[dict[str, Any], str, Path]:
         raise CoveyError(
             f"{name} is neither an experiment file nor a recipe. Recipes: {listing(recipes())}."
         )
-    if path.stat().st_size > LARGEST_FILE:
-        raise CoveyError(f"{name} is over 1 MB, too large for an experiment file.")
+    if path.stat().st_size > limits.EXPERIMENT_BYTES:
+        most = limits.size(limits.EXPERIMENT_BYTES)
+        raise CoveyError(f"{name} is over {most}, too large for an experiment file.")
     return parse(path.read_bytes(), name), name, path.absolute().parent
 
 

@@ -43,7 +43,7 @@ class Columns(Section):
     """Further columns that are fields and not features, such as a ward to hold out."""
     recording: str | None = None
     """Rows with one value in this column, such as a patient, stay on one side of a client's
-    split."""
+    split. By default one named like `patient_id`, `subject` or `mrn`, unless it is a feature."""
     time: str | None = None
     """The column that orders a split by time. By default the file's order."""
 

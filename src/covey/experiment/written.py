@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any, get_args
 
 from covey.errors import CoveyError
+from covey.experiment.nesting import parse_toml
 from covey.experiment.schema import Experiment
 from covey.experiment.section import Section
 from covey.text import decoded, folded
@@ -32,7 +33,7 @@ def parse(content: bytes, name: str) -> dict[str, Any]:
     """An experiment file's tables."""
     lines = re.split(r"\r\n?|\n", decoded(content, name, advice="Save it again as UTF-8."))
     try:
-        table = tomllib.loads("\n".join(lines))
+        table = parse_toml("\n".join(lines))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         place = re.search(r"at line (\d+)", str(error))
         line = lines[int(place[1]) - 1 if place else -1][:200]

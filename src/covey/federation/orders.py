@@ -1,6 +1,9 @@
 """What a task and its answer gain when the client is a machine of its own."""
 
 from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field
 
 from covey.models.state import Tensors
 
@@ -24,7 +27,7 @@ class Order:
         kept: The latest that is in a round on the server's disk.
     """
 
-    ticket: str
+    ticket: Annotated[str, Field(pattern=r"^[!-~]{1,100}$")]  # it goes into a header
     digest: str = ""
     counted: Moment = NEVER
     kept: Moment = NEVER

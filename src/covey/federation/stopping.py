@@ -48,7 +48,7 @@ class Referee:
             self.end(DIVERGED, f"No client gave a finite update in round {number}.")
         if loss is None or stalled or self._real:
             return
-        self._start_loss = self._start_loss or max(record["start_loss"], 1.0)
+        self._start_loss = self._start_loss or max(record["start_loss"] or 0.0, 1.0)
         if number >= self._rounds and loss > _BLOWN_UP * self._start_loss:
             self.end(DIVERGED, f"The training loss blew up to {loss:.3g}.")
 

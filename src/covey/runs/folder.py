@@ -17,6 +17,7 @@ from covey.errors import CoveyError
 from covey.experiment.nesting import parse_toml
 from covey.experiment.schema import Experiment
 from covey.files import PARTIAL, append_line, only_writer, stored, versioned, write_atomically
+from covey.runs.shapes import Line, Summary
 from covey.statistics.holdings import Holding, Problem
 
 FORMAT_VERSION = 1
@@ -130,14 +131,14 @@ class RunFolder:
         if not (self.path / "rounds.jsonl").exists():
             return []
         with stored(self.path / "rounds.jsonl") as text:
-            return [json.loads(line) for line in text.split("\n")[:-1]]
+            return [Line.parsed(line) for line in text.split("\n")[:-1]]
 
     def summary(self) -> dict[str, Any] | None:
         """The final figures, once the run has ended."""
         if not (self.path / "summary.json").exists():
             return None
         with stored(self.path / "summary.json") as text:
-            return dict(json.loads(text))
+            return Summary.parsed(text)
 
     def write_facts(self, facts: Facts) -> None:
         """Make the folder a run."""

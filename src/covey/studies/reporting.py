@@ -10,6 +10,7 @@ from covey.errors import CoveyError
 from covey.files import write_atomically
 from covey.runs.folder import RunFolder
 from covey.runs.report.comparison import comparison
+from covey.runs.report.page import page_of
 from covey.studies.folder import SweepFolder
 from covey.studies.page import write_report
 from covey.studies.sweeping import Sweep
@@ -32,6 +33,8 @@ def report(runs: Reported | Iterable[Reported], out: FilePath | None = None) -> 
     if not paths:
         raise CoveyError("Name one or more run folders to report on.")
     sweeps = [folder for folder in map(SweepFolder, paths) if folder.started]
+    if len(paths) == 1 and out is not None and not sweeps:  # the run's folder may be read-only
+        return _save(page_of(RunFolder(paths[0])), out)
     if len(paths) == 1:
         page = write_report(sweeps[0]) if sweeps else result.report(paths[0])
         return page if out is None else _save(page.read_text("utf-8"), out)

@@ -1,5 +1,6 @@
 """Clients from plain tables, in which a row holds one sample's features and its label."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +21,7 @@ from covey.experiment.table_settings import Columns, plain_name
 from covey.text import folded
 
 _MOST_OBVIOUS_CLASSES = 20
+_PERSON = re.compile(r"(patient|subject|participant|person)[-.]?(id|no|nr|nbr|number)?|mrn")
 
 
 def resolve(experiment: Experiment) -> Experiment:
@@ -49,6 +51,10 @@ def read_clients(
     keys = list(dict.fromkeys(keys + ["split"] * (split.kind == "given")))
     others = [name for name in (columns.label, columns.recording, columns.time) if name]
     parts = list(sources.parts(data, keys, [*others, *(columns.features or ())], findings))
+    if not columns.recording and (person := _person(parts, columns, [*others, *keys])):
+        columns, others = columns.model_copy(update={"recording": person}), [*others, person]
+        experiment = experiment.with_("columns", recording=person)
+        findings.notes.append(f"Rows with one {person} stay on one side of the split.")
     features = columns.features or _other_columns(parts, columns, [*others, *findings.fields])
     if idle := set(map(plain_name, columns.categories)) - set(map(plain_name, features)):
         raise CoveyError(f"columns.categories: {min(idle)!r} is not a feature.")
@@ -121,6 +127,16 @@ def _is_text(table: Table, name: str) -> bool:
     texts = [text for text in first if text.casefold() not in BLANKS]
     words = sum(map(is_word, texts))
     return bool(words) and 2 * words >= len(texts)
+
+
+def _person(parts: list[Part], columns: Columns, used: list[str]) -> str | None:
+    """The column that says whose each row is, so that nobody is both trained and tested on."""
+    taken = set(map(plain_name, [*used, *(columns.features or ()), *columns.categories]))
+    for name in parts[0].table.header:
+        fits = _PERSON.fullmatch(plain_name(name)) and plain_name(name) not in taken
+        if fits and all(part.table.has(name) for part in parts):
+            return name
+    return None
 
 
 def _other_columns(parts: list[Part], columns: Columns, used: list[str]) -> list[str]:

@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 import tomli_w
+from jinja2 import UndefinedError
 
+from covey.errors import CoveyError
 from covey.experiment.schema import Experiment
+from covey.files import MALFORMED
 from covey.runs import wording
 from covey.runs.folder import Facts, RunFolder
 from covey.runs.report import (
@@ -31,11 +34,27 @@ MOST_COLUMNS = 40
 
 def write_report(folder: RunFolder) -> Path:
     """Write `report.html`, for a run that has ended or not."""
+    folder.write("report.html", page_of(folder))
+    return folder.path / "report.html"
+
+
+def page_of(folder: RunFolder) -> str:
+    """The report's text."""
+    try:
+        return _page(folder)
+    except (*MALFORMED, UndefinedError) as error:
+        raise CoveyError(
+            f"No report can be made of {folder.path} ({error!r:.200}). If its files were edited "
+            "or damaged, restore them from a copy."
+        ) from error
+
+
+def _page(folder: RunFolder) -> str:
     facts, experiment = folder.facts(), folder.experiment()
     records, summary = folder.records(), folder.summary()
     scores = summary["scores"] if summary else {}
     split = next((name for name in reversed(SPLITS) if name in scores), None)
-    page = render(
+    return render(
         "report.html",
         name=folder.path.resolve().name,
         experiment=experiment,
@@ -64,8 +83,6 @@ def write_report(folder: RunFolder) -> Path:
         most_rows=MOST_ROWS,
         most_columns=MOST_COLUMNS,
     )
-    folder.write("report.html", page)
-    return folder.path / "report.html"
 
 
 def without_folders(experiment: Experiment) -> dict[str, Any]:
