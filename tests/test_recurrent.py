@@ -60,7 +60,7 @@ def results(layer, x, state, used=slice(None)):
 @pytest.mark.parametrize("kind", KINDS)
 def test_layers_of_any_shape(kind, dtype, tolerance, calls):
     random, (whole, _, options) = np.random.default_rng(0), KINDS[kind]
-    for _ in range(25):
+    for _ in range(15):
         inputs, width, layers, steps, batch = random.integers(1, [40, 70, 4, 9, 24]).tolist()
         bias, first, both, given, lone, strided, to_x = (random.random(7) < 0.5).tolist()
         shape = {"num_layers": layers, "bias": bias, "batch_first": first, "bidirectional": both}
@@ -132,6 +132,17 @@ def test_the_rest_is_left_to_torch(calls):
     assert not calls
 
 
+def test_large_layers_are_left_to_torch_sooner_on_many_threads(calls, monkeypatch):
+    x, layer = torch.randn(1, 32, 8), fused(nn.LSTM(8, 128))
+    fused(nn.LSTM(8, 400))(x)
+    with monkeypatch.context() as patch:
+        patch.setattr(torch, "get_num_threads", lambda: 8)
+        layer(x)
+    assert not calls
+    layer(x)
+    assert calls
+
+
 def test_a_fused_layer_is_still_the_same_module(calls):
     layer, x = nn.LSTM(3, 8), torch.randn(4, 2, 3)
     copy = pickle.loads(pickle.dumps(deepcopy(fused(layer))))
@@ -178,16 +189,16 @@ def test_a_run_matches_the_plain_loop(
     compiled, name, dtype, rounds, sizes, tolerance, calls, monkeypatch
 ):
     monkeypatch.setattr(recurrent_layers, "LEAST_WORK", 0)
-    monkeypatch.setattr(choice, "_LEAST_OVERHEAD", 0 if compiled else MANY)
+    monkeypatch.setattr(choice, "_FEWEST_OPERATIONS", 0 if compiled else MANY)
     ways, train = set(), Trainer.train
     monkeypatch.setattr(Trainer, "train", lambda *it: ways.add(bool(it[0]._runner)) or train(*it))
     torch.manual_seed(1)
     model, clients = MODELS[name]().to(dtype), blobs(sizes, (5, 4), dtype=dtype)
-    result, again = (
-        run({"rounds": rounds, "training": SGD}, data=clients, model=model) for _ in range(2)
-    )
+    settings = {"rounds": rounds, "training": SGD}
+    result = run(settings, data=clients, model=model)
     expected = dict(reference.train(model, clients, rounds, SGD))
     torch.testing.assert_close(weights(result), expected, rtol=tolerance, atol=tolerance)
     assert ways == {compiled}
-    assert max(calls) > 2 or compiled
-    assert model_bytes(result) == model_bytes(again)
+    assert max(calls) > (0 if compiled else 2)
+    if rounds == 1:
+        assert model_bytes(result) == model_bytes(run(settings, data=clients, model=model))

@@ -57,7 +57,7 @@ def _backward(
     return torch.from_numpy(of_currents), torch.from_numpy(of_thresholds)
 
 
-def _arrays(*tensors: torch.Tensor) -> list[np.ndarray]:
+def _arrays(*tensors: torch.Tensor) -> Any:
     return [tensor.detach().contiguous().numpy() for tensor in tensors]
 
 

@@ -115,7 +115,8 @@ def _transpose(code: Emitter, *arguments: Any) -> None:
         half = lanes // 2
         zips = [[n + side for n in range(at, at + half) for side in (0, lanes)] for at in (0, half)]
         for _ in range(half.bit_length()):
-            square = [code.shuffle(*square[n::half], picks) for n in range(half) for picks in zips]
+            pairs = zip(square[:half], square[half:], strict=True)
+            square = [code.shuffle(one, other, picks) for one, other in pairs for picks in zips]
         mask = code.first(builder.sub(rows, row))
         places = lines(column, columns, target_row, row)
         for at, line in reversed([*zip(places, square, strict=True)]):  # the true last line wins

@@ -17,20 +17,19 @@ from covey.training.kernels.recurrent import MODES, run
 _LAYERS = {getattr(torch, mode.lower()): cell for cell, mode in enumerate(MODES)}
 _CELLS = {getattr(torch, f"{mode.lower()}_cell"): cell for cell, mode in enumerate(MODES)}
 
-# All in multiplications, of which a step's overhead in torch is worth about `_OVERHEAD` a sample.
-_OVERHEAD = 2_000
 LEAST_WORK = 30_000_000
-"""In a pass over all the samples. Any less would not repay loading Numba."""
-# Beyond the cache, torch's blocked products are as good. It fuses only the LSTM itself.
+"""Multiplications in a pass over all the samples. Fewer would not repay loading Numba."""
+_OVERHEAD = 2_000  # of a step in torch, in multiplications a sample
+_USUAL_STEPS = 16  # a lone cell cannot see the loop around it
+# Beyond the cache, torch's blocked products are as good. Only its LSTM has little overhead.
 _MOST_WEIGHTS = {"LSTM": 1 << 19, "GRU": 1 << 21, "RNN_TANH": 1 << 21, "RNN_RELU": 1 << 21}
-_MOST_FOR_ONE_THREAD = 1 << 20  # in a step, beyond which torch gains from more threads
 
 
 def fuse_recurrent(module: nn.Module, samples: float) -> None:
     """Fuse the module's layers, which are about to see so many samples a round."""
     for layer in module.modules():
         if isinstance(layer, nn.RNNBase | nn.RNNCellBase) and "forward" not in vars(layer):
-            layer.forward = partial(_forward, layer, samples)  # type: ignore[method-assign]
+            layer.forward = partial(_forward, layer, samples)
 
 
 def _forward(layer: nn.Module, samples: float, /, *args: Any, **kwargs: Any) -> Any:
@@ -90,19 +89,19 @@ class _Fused(TorchFunctionMode):
         """What `torch.lstm_cell` and its kin return."""
         states = [state] if isinstance(state, Tensor) else list(state)
         x, weights = x[None], [it for it in given if it is not None]
-        if not (
-            _fits(cell, x, x.shape[-1], states, weights) and self._pays(cell, x, 16, [weights])
-        ):
+        fits = _fits(cell, x, x.shape[-1], states, weights)
+        if not (fits and self._pays(cell, x, _USUAL_STEPS, [weights])):
             return None
         last = _run(cell, False, x, states, weights)[1:]
         return last[0] if isinstance(state, Tensor) else last
 
     def _pays(self, cell: int, x: Tensor, steps: int, groups: list[list[Tensor]]) -> bool:
         sizes = [w_ih.numel() + w_hh.numel() for w_ih, w_hh, *_ in groups]
+        # The kernels use one thread, which beats several only while a step is mostly overhead.
+        shared_out = x.shape[1] / 2 if torch.get_num_threads() > 1 else 1
         return (
             self._samples * steps * (sum(sizes) + _OVERHEAD) >= LEAST_WORK
-            and max(sizes) <= _MOST_WEIGHTS[MODES[cell]]
-            and (torch.get_num_threads() == 1 or max(sizes) * x.shape[1] <= _MOST_FOR_ONE_THREAD)
+            and max(sizes) * max(1, shared_out) <= _MOST_WEIGHTS[MODES[cell]]
             and not torch.is_autocast_enabled("cpu")
             and not torch._C._are_functorch_transforms_active()
         )

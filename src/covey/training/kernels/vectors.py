@@ -14,7 +14,7 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
 
-_FEATURES = (config.CPU_FEATURES or get_host_cpu_features()).split(",")
+_FEATURES = (vars(config)["CPU_FEATURES"] or get_host_cpu_features()).split(",")
 BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 """The width of a register."""
 REGISTERS = 32 if BYTES == 64 or not any("sse" in it for it in _FEATURES) else 16
