@@ -4,7 +4,8 @@ python benchmarks/scale.py                    # 100,000 clients, with 1,000 a ro
 python benchmarks/scale.py --clients 20000    # quicker
 
 Each run has a process of its own. Memory is the peak, over the whole run, of the proportional set
-sizes of that process and its workers, which needs Linux. Every round validates.
+sizes of that process and its workers, which needs Linux. Every round validates. The folder of
+files has a fifth of the clients, since writing it takes longer than the run.
 """
 
 import argparse
@@ -93,7 +94,8 @@ def main(clients: int, rounds: int, runs: list[tuple[str, str]], keep: Path | No
     print("|---" * 10 + "|")
     small: dict[str, float] = {}
     for strategy, source in runs:
-        for count in [clients] if strategy in small else [COHORT, clients]:
+        many = max(COHORT, clients // 5) if source == "files" else clients
+        for count in [many] if strategy in small else [COHORT, many]:
             with tempfile.TemporaryDirectory() as scratch:
                 folder = Path(scratch)
                 if source == "files":
