@@ -83,6 +83,7 @@ WAYS = {
     "bom and crlf": Saving(newline="\r\n", encoding="utf-8-sig"),
     "old mac": Saving(newline="\r"),
     "title": Saving(above=(["sep=,"], ["Export of 5 May"], [])),
+    "title with delimiters": Saving(above=(["Export", "", ""], ["", "", ""])),
     "empty rows": Saving(above=([],), between=([], None), below=([], ["", ""])),
     "repeated header": Saving(repeated=True),
     "padded": Saving(padding="  "),

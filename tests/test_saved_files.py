@@ -21,6 +21,7 @@ from covey.data.wearables.fusion import fuse
 from covey.data.wearables.streams import streams_of_table
 from covey.experiment.data_settings import Data
 from covey.folders import locate
+from covey.inference.predictor import Predictor
 
 
 def name(reader):
@@ -163,7 +164,10 @@ def test_a_typed_path_finds_the_one_file_that_it_can_mean():
 def test_predict_takes_files_that_were_saved_otherwise_than_in_training():
     frame = pd.DataFrame({"x": readers.X, "pièce": readers.Y, "label": readers.LABELS})
     settings = {"data": {"format": "table", "client": []}, "columns": {"label": "label"}}
+    settings |= {"evaluation": {"positive": "ASSIS"}, "training": {"class_weights": {"Couché": 3}}}
     result = run(settings | {"rounds": 1}, data=Saving()("rows.csv", frame))
+    problem = Predictor(result.path).problem
+    assert (problem.positive, problem.class_weights) == (0, [1, 3])
 
     def confidences(save, **overrides):
         found = covey.predict(result, save("new.csv", frame), set=overrides)

@@ -17,6 +17,7 @@ from covey.statistics.holdings import Label, Problem, class_counts
 from covey.statistics.metrics import is_clinical, metric_names
 from covey.statistics.moments import Moments, Scaler
 from covey.statistics.scores import Tally
+from covey.text import folded
 
 _MOST_SCATTER = 1 << 28  # values in all clients' matrices, which the server holds at once
 _HEALTHY = re.compile(
@@ -120,16 +121,15 @@ def fit(experiment: Experiment, problem: Problem, server: Server) -> Problem:
     names = [str(label) for label in problem.classes or ()]
     problem = replace(problem, ranked=bool(names) and is_clinical(experiment))
     if positive := experiment.evaluation.positive:
-        _check_class(positive, names, "evaluation.positive")
-        problem = replace(problem, positive=names.index(positive))
+        problem = replace(problem, positive=_class_of(positive, names, "evaluation.positive"))
     if experiment.evaluation.threshold:
         if len(names) != 2:
             raise CoveyError(f"evaluation.threshold needs two classes; the model has {len(names)}.")
         problem = replace(problem, thresholds=thresholds.candidates(experiment.evaluation))
     if isinstance(weights, dict):
-        for name in weights:
-            _check_class(name, names, "training.class_weights")
-        problem = replace(problem, class_weights=[weights.get(name, 1.0) for name in names])
+        stated = {_class_of(k, names, "training.class_weights"): it for k, it in weights.items()}
+        each = [stated.get(at, 1.0) for at in range(len(names))]
+        problem = replace(problem, class_weights=each)
     elif weights == "balanced":
         counts = class_counts(server.holdings.values(), problem.classes or [], "train")
         even = sum(counts) / sum(map(bool, counts))
@@ -227,6 +227,8 @@ def _refuse(keys: dict[str, bool], applies: bool, why: str) -> None:
             raise CoveyError(f"{key} has no effect {why}. Remove it.")
 
 
-def _check_class(name: str, names: list[str], key: str) -> None:
-    if name not in names:
+def _class_of(name: str, names: list[str], key: str) -> int:
+    """The place of the class that a setting names, in any letter case."""
+    if folded(name) not in (plain := [folded(it) for it in names]):
         raise CoveyError(f"{key}: there is no class {name!r}. {suggestion(name, names)}")
+    return plain.index(folded(name))

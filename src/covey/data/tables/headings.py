@@ -190,7 +190,8 @@ def _first_row(rows: Sequence[Row], name: str) -> int:
 
     def has_readings(row: Row) -> bool:
         own = [row[at] for at in numeric if at < len(row)]
-        return bool("".join(own).strip()) and not any(map(is_word, own))
+        words = sum(map(is_word, own))
+        return sum(map(_is_number, own)) > words if words else bool("".join(own).strip())
 
     first = next((at for at in filled if has_readings(rows[at])), filled[0])
     widest = max(map(len, rows[first:]))

@@ -15,10 +15,8 @@ BLANKS = frozenset({"", "-", "--", "?", "na", "n/a", "#n/a", "nan", "null", "non
 
 _TRUTHS = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _LARGEST = 1e30  # still a float32
-_SPACED: dict[int, str | int] = str.maketrans(
-    {"\N{MINUS SIGN}": "-", **dict.fromkeys("\xa0\u202f\u2009'\u2019", " ")}
-)
-_SPACED |= {code: code - 0xFEE0 for code in range(0xFF0B, 0xFF1A)}  # full-width digits and signs
+_SPACED = {ord(it): " " for it in "\xa0\u202f\u2009'\u2019"} | {ord("\N{MINUS SIGN}"): "-"}
+_SPACED |= {code: chr(code - 0xFEE0) for code in range(0xFF0B, 0xFF1A)}  # full-width digits
 _MARKS = {"point": (".", ","), "comma": (",", ".")}  # for decimals, then for thousands
 _SPELLINGS = {
     kind: re.compile(

@@ -40,7 +40,7 @@ class Fuser:
     def blank_column(self) -> str | None:
         """One that has no reading in the rows at hand."""
         blank = np.isnan(self._values).all(axis=0) & bool(len(self._values))
-        return self._columns[blank.argmax()] if blank.any() else None
+        return self._columns[int(blank.argmax())] if blank.any() else None
 
     def release(self, everything: bool) -> Iterator[Part]:
         """The readings that no later row can change, or else all."""
