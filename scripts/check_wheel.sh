@@ -15,6 +15,7 @@ trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 "$uv" pip install --quiet --python env --constraint "$root/constraints.txt" "$root"/dist/*.whl
 export PATH=$scratch/env/bin:$PATH COVEY_CACHE=$scratch/cache
+unset PYTHONDONTWRITEBYTECODE # or each command would compile torch anew
 
 # Templates and recipes are as easily left out as they are needed.
 diff --recursive --brief --exclude __pycache__ "$root/src/covey" env/lib/python*/site-packages/covey
