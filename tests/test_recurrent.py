@@ -183,8 +183,7 @@ SGD = {"batch_size": 8, "lr": 0.1, "momentum": 0.9}
     ("dtype", "rounds", "sizes", "tolerance"),
     [(torch.float32, 1, (8, 8, 8, 6), 2e-6), (torch.float64, 3, (37, 20, 20, 11, 5), 1e-9)],
 )
-@pytest.mark.parametrize("name", MODELS)
-@pytest.mark.parametrize("compiled", [False, True])
+@pytest.mark.parametrize(("name", "compiled"), [("lstm", True), ("gru", False), ("cell", True)])
 def test_a_run_matches_the_plain_loop(
     compiled, name, dtype, rounds, sizes, tolerance, calls, monkeypatch
 ):

@@ -40,9 +40,9 @@ class _Fire(torch.autograd.Function):
 def _forward(currents: torch.Tensor, thresholds: torch.Tensor, beta: float) -> torch.Tensor:
     from covey.models.spiking import kernels
 
-    inputs = _arrays(currents, thresholds)
-    spikes = np.empty_like(inputs[0])  # NumPy asks for huge pages, which are quicker to first touch
-    kernels.forward(*inputs, beta, spikes)
+    given, levels = _arrays(currents, thresholds)
+    spikes = np.empty_like(given)  # NumPy asks for huge pages, which are quicker to first touch
+    kernels.forward(given, levels, beta, spikes)
     return torch.from_numpy(spikes)
 
 
@@ -51,13 +51,13 @@ def _backward(
 ) -> tuple[torch.Tensor, torch.Tensor]:
     from covey.models.spiking import kernels
 
-    inputs = _arrays(above, currents, thresholds)
-    of_currents, of_thresholds = np.empty_like(inputs[1]), np.zeros_like(inputs[2])
-    kernels.backward(*inputs, beta, gamma, of_currents, of_thresholds)
+    of_spikes, given, levels = _arrays(above, currents, thresholds)
+    of_currents, of_thresholds = np.empty_like(given), np.zeros_like(levels)
+    kernels.backward(of_spikes, given, levels, beta, gamma, of_currents, of_thresholds)
     return torch.from_numpy(of_currents), torch.from_numpy(of_thresholds)
 
 
-def _arrays(*tensors: torch.Tensor) -> Any:
+def _arrays(*tensors: torch.Tensor) -> list[np.ndarray]:
     return [tensor.detach().contiguous().numpy() for tensor in tensors]
 
 
