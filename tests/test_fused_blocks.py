@@ -76,6 +76,18 @@ def test_any_chain_matches_torch(seed):
     torch.testing.assert_close(found, expected, rtol=1e-8, atol=1e-8)
 
 
+@pytest.mark.parametrize(
+    ("inputs", "width", "padding"), [(32, 32, 1), (48, 80, 0), (64, 32, (2, 1))]
+)
+@pytest.mark.parametrize("last", [nn.ReLU(), nn.MaxPool2d(2), None])
+def test_winograds_convolution_matches_torch(inputs, width, padding, last):
+    torch.manual_seed(0)
+    first = nn.Conv2d(inputs, width, 3, padding=padding)
+    module = nn.Sequential(first, last or nn.BatchNorm2d(width)).double()
+    expected, found = both(module, torch.randn(11, inputs, 12, 10).double().requires_grad_())
+    torch.testing.assert_close(found, expected, rtol=1e-9, atol=1e-9)
+
+
 @pytest.mark.parametrize(("inputs", "width"), [(2, 4), (3, 32), (16, 64)])
 @pytest.mark.parametrize("pool", [nn.MaxPool2d(2), nn.MaxPool2d(3, 2, 1)])
 def test_ties_go_to_the_first_in_float32(inputs, width, pool):

@@ -5,7 +5,7 @@ from math import ceil, prod
 
 import torch
 
-from covey.training.kernels import norms, pooling
+from covey.training.kernels import norms, pooling, winograd
 from covey.training.kernels.convolutions import Convolution
 from covey.training.kernels.forms import Form
 from covey.training.kernels.interpreter import Instruction
@@ -42,13 +42,15 @@ class _Block:
         # Vectors lie along the channels, unless the samples fill them much better.
         used = [count / (count + -count % program.lanes) for count in (samples, channels)]
         self.order = "ohwn" if self.weight and used[0] > 1.3 * used[1] else "nhwo"
-        fit = max(_CHUNK // (channels * prod(sides)), ceil(_FEWEST_PIXELS / prod(sides)))
+        fewer = self.weight and winograd.suits(form, self.weight, self.sizes, program.lanes)
+        room = _CHUNK // 4 if fewer else _CHUNK  # as its transforms are four times the size
+        fit = max(room // (channels * prod(sides)), ceil(_FEWEST_PIXELS / prod(sides)))
         self.chunk = ceil(samples / min(ceil(samples / fit), _MOST_CHUNKS))
         if self.order != "nhwo":
             self.chunk = samples
         self.stage = samples if form.norm == "batch" else self.chunk
         self.stages = _cut(range(samples), self.stage)
-        self.convolution = self.weight and Convolution(
+        self.convolution = self.weight and (winograd.Winograd if fewer else Convolution)(
             program, form, self.x, self.weight, self.order[-1], self.chunk
         )
 

@@ -1,6 +1,6 @@
 """Write a pass down once for each set of shapes, so that it runs with no Python between steps."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from math import prod
 
 import numpy as np
@@ -103,28 +103,30 @@ class Program:
     def contract(self, a: View, b: View, out: View, along: str, add: bool = False) -> None:
         """Set `out` to the products of `a` and `b`, summed over the axes that they share.
 
-        Each axis is in two of the views. Vectors lie `along` one of `b`'s. If `a` has that axis
-        too, their lanes are kept apart, in a last axis of `out`.
+        Vectors lie `along` an axis of `b`. If `a` has that too, their lanes are kept apart, in a
+        last axis of `out`. An axis that all three have is not summed over.
         """
-        sizes = a.sizes | b.sizes
-        sizes[along] = -(-sizes[along] // self.lanes)
-        tables = []
-        for one, other in ((a, out), (b, out), (a, b)):
-            axes = (
-                (
-                    sizes[k],
-                    *((self.lanes,) * 2 if k == along else (one.strides[k], other.strides[k])),
-                )
-                for k in other.order
-                if k in one.sizes
-            )
-            tables.append(offsets(*merged(axes)))
+        apart = [name for name in a.sizes if name in b.sizes and name in out.sizes]
+        tables = [self.pairs(*it, along, apart) for it in ((a, out), (b, out), (a, b))]
         rows, columns, depth = map(len, tables)
         lanewise = along in a.sizes
         tile = LANEWISE if lanewise else best_tile(DENSE, columns)
         passes = -(-depth * (1 + lanewise) // _DEPTH)
         numbers = [rows, columns, depth, *tile, -(-depth // passes), lanewise, add]
-        self.emit(contract, [a, b, out], numbers, tables)
+        for indices in np.ndindex(*(a.sizes[name] for name in apart)):
+            spans = {name: range(at, at + 1) for name, at in zip(apart, indices, strict=True)}
+            self.emit(contract, [it.part(**spans) for it in (a, b, out)], numbers, tables)
+
+    def pairs(self, one: View, other: View, along: str, without: Collection[str]) -> np.ndarray:
+        """The offsets in both views, over the axes that they share, by vectors `along` one."""
+        axes = (
+            (-(-other.sizes[k] // self.lanes), self.lanes, self.lanes)
+            if k == along
+            else (other.sizes[k], one.strides[k], other.strides[k])
+            for k in other.order
+            if k in one.sizes and k not in without
+        )
+        return offsets(*merged(axes))
 
     def finished(self) -> "Program":
         """Itself, ready to run."""
