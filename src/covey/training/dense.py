@@ -54,7 +54,7 @@ def _is_large(a: torch.Tensor, b: torch.Tensor) -> bool:
     if not (plain and len(a) * b.numel() >= _FEWEST_PRODUCTS and _has_wide_vectors()):
         return False
     # Other strides send oneDNN to its slow reference kernel.
-    return (b.is_contiguous() or b.T.is_contiguous()) and torch.backends.mkldnn.enabled
+    return (b.is_contiguous() or b.T.is_contiguous()) and bool(torch.backends.mkldnn.enabled)
 
 
 @cache

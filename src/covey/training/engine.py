@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 import torch
 
 from covey.models.state import Tensors
+from covey.randomness import seeded_globals
 from covey.training.batches import Rows, Step
 from covey.training.checking import Results, agree
 from covey.training.dense import LargeProducts
@@ -148,8 +149,9 @@ class Engine:
     def attempt(self, make: Callable[[], Way | None]) -> Way | None:
         """Try to make a quicker way, and leave the module and the generators as they were."""
         saved = {name: self.own[name].clone() for name in self.varying}
+        cuda = [self.device] if self.device.type == "cuda" else []
         try:
-            with torch.random.fork_rng(devices=[self.device] if self.device.type == "cuda" else []):
+            with torch.random.fork_rng(devices=cuda), seeded_globals(0):
                 return make()
         except Exception:  # a fault of the user's own shows when the module runs as it is
             return None

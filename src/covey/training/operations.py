@@ -61,8 +61,9 @@ class Operation:
     @cached_property
     def writes(self) -> list[Slot]:
         """Those that it declares that it changes."""
-        schema = self.function._schema
-        changed = [it.name for it in schema.arguments if it.is_write] if schema.is_mutable else []
+        if not (schema := self.function._schema).is_mutable:
+            return []
+        changed = [it.name for it in schema.arguments if it.alias_info and it.alias_info.is_write]
         return [slot for key in changed for slot in _slots(self.arguments.get(key))]
 
     @cached_property

@@ -130,8 +130,12 @@ class Trainer:
                     losses[step.first : step.stop, step.number - 1] = loss
         steps, losses = table.count_nonzero(1), losses.float()
         gradient |= {k: t / per_client(steps, t) for k, t in optimizer.gradient_sums.items()}
+        plain = torch.contiguous_format  # or each later pass over an update would reorder it
         return Trained(
-            {name: tensor.clone() for name, tensor in state.items()} if alone else state,
+            {
+                k: t.clone(memory_format=plain) if alone else t.contiguous()
+                for k, t in state.items()
+            },
             {"first": losses[:, 0].clone(), "mean": (losses * table).sum(1) / table.sum(1)},
             gradient,
         )

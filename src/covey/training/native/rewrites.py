@@ -38,7 +38,7 @@ def _is(tensor: Tensor, other: object) -> bool:
 
 def _each(method: str, tensors: Sequence[Tensor], *args: Any, **kwargs: Any) -> Any:
     if method.startswith("addc") and len(args) == 3:
-        args, kwargs = args[:2], {"value": args[2]}
+        kwargs, args = {"value": args[2]}, args[:2]
     results = [
         getattr(tensor, method)(*(it[n] if isinstance(it, list) else it for it in args), **kwargs)
         for n, tensor in enumerate(tensors)
