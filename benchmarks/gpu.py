@@ -1,5 +1,9 @@
-"""Seconds a round on a GPU: Covey beside the hand-written loop, with the data resident for both."""
+"""Seconds a round on a GPU: Covey beside the hand-written loop, with the data resident for both.
 
+Name some workloads as arguments, or none for all.
+"""
+
+import sys
 import time
 from statistics import median
 
@@ -27,11 +31,16 @@ def loop_seconds(workload: Workload) -> list[float]:
 
 def main() -> None:
     """Print a Markdown table."""
-    print("| Workload | Loop | Covey | Speed-up |\n|---|---|---|---|")
-    for name, workload in WORKLOADS.items():
-        plain = median(loop_seconds(workload)[1:])
-        ours = median(covey.run(workload, ROUNDS, "cuda").seconds[1:])
-        print(f"| {name} | {plain:.3f} | {ours:.3f} | {plain / ours:.1f} |", flush=True)
+    torch.backends.cudnn.allow_tf32 = False  # so that the loop is in float32, as Covey is
+    print("| Workload | Loop | Covey | Speed-up | Covey in bfloat16 |\n|---|---|---|---|---|")
+    for name in sys.argv[1:] or WORKLOADS:
+        plain = median(loop_seconds(WORKLOADS[name])[1:])
+        ours, short = (
+            median(covey.run(WORKLOADS[name], ROUNDS, "cuda", precision=precision).seconds[1:])
+            for precision in ("float32", "bfloat16")
+        )
+        cells = f"{plain:.3f} | {ours:.3f} | {plain / ours:.1f} | {short:.3f}"
+        print(f"| {name} | {cells} |", flush=True)
     print(f"\n{torch.cuda.get_device_name()}, torch {torch.__version__}")
 
 

@@ -12,18 +12,24 @@ import re
 import signal
 import subprocess
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
 
+from arithmetic import gflop_a_round, peak_gflops
 from contenders import CORES
 from workloads import DEFAULT, EXTRA, WORKLOADS
 
 HERE = Path(__file__).resolve().parent
-CONTENDERS = ("flower", "pfl", "loop", "pool", "covey")
+PEERS = ("flower", "pfl", "loop", "pool")
+CONTENDERS = (*PEERS, "covey", "bfloat16")
+FOR_EXTRA = ("pool", "covey", "bfloat16")
 IN_PEERS_ENVIRONMENT = ("flower", "pfl")
+OUT_OF_THE_RACE = 1.4
+"""A peer that takes so many times as long as the fastest is not run again."""
 
 
 class RunFailedError(Exception):
@@ -38,6 +44,10 @@ class Timings:
     later: list[float] = field(default_factory=list)
     versions: list[str] = field(default_factory=list)
     error: str | None = None
+
+    @property
+    def seconds(self) -> float:
+        return median(self.later)
 
 
 Results = dict[str, dict[str, Timings]]
@@ -88,12 +98,15 @@ def measure(contender: str, workload: str, options: argparse.Namespace, timings:
 
 
 def race(options: argparse.Namespace) -> Results:
-    results = {name: {each: Timings() for each in options.contenders} for name in options.workloads}
+    results: Results = {}
+    for name in options.workloads:
+        entrants = options.contenders or (CONTENDERS if name in DEFAULT else FOR_EXTRA)
+        results[name] = {each: Timings() for each in entrants}
     for workload, row in results.items():
         order = list(row)
         for repeat in range(1, options.repeats + 1):
             for contender in order:
-                if row[contender].error:
+                if repeat > 1 and not worth_repeating(contender, row):
                     continue
                 print(f"{workload}: {contender}, {repeat} of {options.repeats}", file=sys.stderr)
                 try:
@@ -105,28 +118,59 @@ def race(options: argparse.Namespace) -> Results:
     return results
 
 
-def verdict(row: dict[str, Timings]) -> list[str]:
-    """Covey's speed-up over the fastest peer that finished, and its first round."""
-    if "covey" not in row or row["covey"].error:
-        return ["-", "-"]
-    first = f"{median(row['covey'].first):.3f}"
-    peers = {
-        name: median(row[name].later) for name in row.keys() - {"covey"} if not row[name].error
-    }
-    if not peers:
-        return ["-", first]
-    fastest = min(peers, key=peers.__getitem__)
-    return [f"{peers[fastest] / median(row['covey'].later):.2f}x {fastest}", first]
+def finished(row: dict[str, Timings], names: Iterable[str]) -> dict[str, float]:
+    """The seconds a round of those contenders that ran, and did not fail."""
+    return {name: row[name].seconds for name in names if name in row and not row[name].error}
 
 
-def table(results: Results) -> str:
-    contenders = list(next(iter(results.values())))
-    header = ["Workload", *contenders, "Speed-up over the fastest peer", "Covey's first round"]
-    lines = [header, ["---"] + ["---:"] * (len(header) - 1)]
-    for workload, row in results.items():
-        cells = ["failed" if each.error else f"{median(each.later):.3f}" for each in row.values()]
-        lines.append([workload, *cells, *verdict(row)])
+def worth_repeating(contender: str, row: dict[str, Timings]) -> bool:
+    """Only what the speed-up may depend on."""
+    peers = finished(row, PEERS)
+    if contender in peers:
+        return peers[contender] < OUT_OF_THE_RACE * min(peers.values())
+    return contender == "covey" and not row[contender].error
+
+
+def cell(row: dict[str, Timings], contender: str) -> str:
+    if contender not in row:
+        return "-"
+    return "failed" if row[contender].error else f"{row[contender].seconds:.3f}"
+
+
+def markdown(header: list[str], rows: list[list[str]]) -> str:
+    lines = [header, ["---"] + ["---:"] * (len(header) - 1), *rows]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def race_table(results: Results) -> str:
+    shown = [name for name in (*PEERS, "covey") if any(name in row for row in results.values())]
+    rows = []
+    for workload, row in results.items():
+        peers, speed_up, first = finished(row, PEERS), "-", "-"
+        if finished(row, ["covey"]):
+            first = f"{median(row['covey'].first):.3f}"
+            if fastest := min(peers, key=peers.__getitem__, default=None):
+                speed_up = f"{peers[fastest] / row['covey'].seconds:.2f}x {fastest}"
+        rows.append([workload, *(cell(row, name) for name in shown), speed_up, first])
+    header = ["Workload", *shown, "Speed-up over the fastest peer", "Covey's first round"]
+    return markdown(header, rows)
+
+
+def arithmetic_table(results: Results) -> str:
+    """Covey's rate against the hardware's, and its time in bfloat16."""
+    peaks, rows = peak_gflops(), []
+    for workload, row in results.items():
+        needed, rates = gflop_a_round(WORKLOADS[workload]), ["-", "-"]
+        if finished(row, ["covey"]):
+            rate = needed / row["covey"].seconds
+            rates = [f"{rate:.0f}", f"{rate / max(peaks.values()):.0%}"]
+        rows.append([workload, f"{needed:.1f}", *rates, cell(row, "covey"), cell(row, "bfloat16")])
+    header = ["Workload", "GFLOP a round", "GFLOP/s", "Of the peak", "float32", "bfloat16"]
+    best = " and ".join(f"{rate:.0f} GFLOP/s by {name}" for name, rate in peaks.items())
+    return (
+        f"A large float32 product reaches {best}. The operations counted are the plain loop's, "
+        f"so a way that needs fewer can pass 100%.\n\n{markdown(header, rows)}"
+    )
 
 
 def processor() -> str:
@@ -156,9 +200,10 @@ def parse() -> argparse.Namespace:
     names = f"default: {' '.join(DEFAULT)}; also: {' '.join(EXTRA)}, or all"
     choices = [*WORKLOADS, "all"]
     add("--workloads", nargs="+", choices=choices, default=[*DEFAULT], metavar="NAME", help=names)
-    add("--contenders", nargs="+", choices=CONTENDERS, default=CONTENDERS, help="default: all")
+    entrants = f"default: all, but for the other workloads only {' '.join(FOR_EXTRA)}"
+    add("--contenders", nargs="+", choices=CONTENDERS, help=entrants)
     add("--rounds", type=int, default=6, help="rounds in a run (default: 6)")
-    add("--repeats", type=int, default=3, help="runs of each contender, in turns (default: 3)")
+    add("--repeats", type=int, default=3, help="runs of Covey and of close peers (default: 3)")
     add("--timeout", type=float, default=900, help="seconds allowed for a run (default: 900)")
     add(
         "--peers-python",
@@ -181,7 +226,7 @@ def main() -> int:
     results = race(options)
     runs = f"rounds: {options.rounds}, repeats: {options.repeats}"
     print(f"Median seconds a round after the first ({runs}).", end="\n\n")
-    print(table(results), notes(results), sep="\n\n")
+    print(race_table(results), arithmetic_table(results), notes(results), sep="\n\n")
     return int(any(each.error for row in results.values() for each in row.values()))
 
 

@@ -11,7 +11,7 @@ import covey
 from . import Outcome
 
 
-def run(workload: Workload, rounds: int, device: str = "cpu") -> Outcome:
+def run(workload: Workload, rounds: int, device: str = "cpu", **more: str) -> Outcome:
     training = {
         "epochs": workload.epochs,
         "batch_size": workload.batch_size,
@@ -22,7 +22,7 @@ def run(workload: Workload, rounds: int, device: str = "cpu") -> Outcome:
     data = {f"c{client}": workload.data(client) for client in range(len(workload.sizes))}
     with TemporaryDirectory() as out:
         result = covey.run(
-            {"rounds": rounds, "device": device, "training": training},
+            {"rounds": rounds, "device": device, "training": training | more},
             data=data,
             model=workload.model(),
             out=Path(out),
