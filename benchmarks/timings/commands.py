@@ -31,6 +31,7 @@ def _filter(times: int) -> list:
 _FIXED: dict[str, tuple[str, Callable[[int], list]]] = {
     "--help": ("", lambda _: ["--help"]),
     "init": ("", lambda _: ["init", "csi-activity"]),
+    "inspect": ("72 captures", partial(_on_captures, "inspect")),
     "demo": ("", lambda _: ["demo", "--out"]),
     "report": ("5 rounds", lambda _: ["report", inputs.trained().path]),
     "export": ("16,000 parameters", lambda _: ["export", inputs.trained().path, "--out"]),
@@ -45,7 +46,6 @@ _FIXED: dict[str, tuple[str, Callable[[int], list]]] = {
     "sweep": ("2 runs of 20 rounds", lambda _: [*_on_captures("sweep", 1), "--seeds=2", "--out"]),
 }
 _GROWING: dict[str, tuple[str, Callable[[int], list]]] = {
-    "inspect": ("72 captures", partial(_on_captures, "inspect")),
     "run": ("72 captures, 20 rounds", lambda times: [*_on_captures("run", times), "--out"]),
     "predict, bundle": (
         "72 captures",

@@ -41,15 +41,13 @@ class Run:
     first: bool = False
 
 
-_PRIVACY = {"epsilon": 4, "classes": [0, 1, 2, 3]}
+_PRIVACY = {"unit": "record", "epsilon": 4, "classes": [0, 1, 2, 3]}
 RUNS = [
     Run("overhead, command"),
     Run("overhead, Python", script=True),
-    Run("overhead, privacy by client", {"privacy": _PRIVACY}),
-    Run("overhead, privacy by record", {"privacy": _PRIVACY | {"unit": "record"}}),
+    Run("overhead, private", {"privacy": _PRIVACY}),
     Run("overhead, first use", first=True),
     Run("overhead, first use of a CNN", {"model": {"name": "plain-cnn"}}, (1, 28, 28), first=True),
-    Run("overhead, first use of an LSTM", {"model": {"name": "lstm"}}, (24, 8), first=True),
 ]
 
 
