@@ -76,14 +76,13 @@ def test_a_class_may_be_called_train():
     assert classes(loaded("split")) == ["car", "train"]
 
 
-def test_one_class_under_two_spellings_is_merged_only_across_splits():
+def test_one_class_under_two_spellings_is_merged():
     tree("train/no_tumor", "train/tumor", "test/NoTumor", "test/tumour", each=5)
     found = loaded(split__validation=0)
     assert len(classes(found)) == 3
     assert "test images but no training images: tumour." in found.findings.notes[-1]
-    tree("Cat", "cat", "dog", each=2, root="twins")
-    if len(list(Path("twins").iterdir())) == 3:  # not where the file system ignores case
-        assert classes(loaded("twins", split__kind="none")) == ["Cat", "cat", "dog"]
+    tree("cat", "Cat", "dog", each=2, root="twins")
+    assert classes(loaded("twins", split__kind="none")) == ["cat", "dog"]
 
 
 @pytest.mark.parametrize("inner", [("40X", "100X"), ("1", "2")])
