@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import torch
 
 from covey.training.engine import LIMITS, Engine
+from covey.training.kernels.recurrent import RECURRENCE
 from covey.training.optimizers import Optimizer
 from covey.training.stacking_rules import stacked
 from covey.updates.drift import Drift
@@ -42,7 +43,8 @@ def find_runner(engine: Engine, steps: Sequence[int]) -> "Runner | None":
     if not usual:
         return None
     # Stacking would make each of these calls once for all the clients that step together.
-    calls = sum(not call.random and stacked(call) is not None for call in usual.calls)
+    slow = [call for call in usual.calls if call.function is not RECURRENCE]
+    calls = sum(not call.random and stacked(call) is not None for call in slow)
     if calls * min(small.clients, sum(steps) / max(steps)) > 2 * (usual.length + calls):
         return None
     engine.fit_cohorts(usual.footprint)
