@@ -40,6 +40,7 @@ def connect(settings: Fleet) -> Any:
     Path(home, "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
     alone = {"HOME": home, "USERPROFILE": home, "RAY_USAGE_STATS_ENABLED": "0"}
     alone |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "PYTHONPATH": os.pathsep.join(sys.path)}
+    alone["RAY_worker_niceness"] = "0"  # or they would give way to every other process
     # Despite its name, that variable keeps Ray to 127.0.0.1 on any system. This process read it on
     # importing Ray, and would turn 127.0.0.1 into its address on the network.
     with patch.dict(os.environ, alone), patch(_REACHABLE, new=False):

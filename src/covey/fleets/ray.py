@@ -21,6 +21,7 @@ from covey.updates.downlink import PublicCopy
 log = logging.getLogger("covey")
 
 _MOST_DEATHS = 3  # of one share's actors, within one task
+_WORTH_STORING = 180_000  # bytes to all actors together; less goes faster within the calls
 
 
 class _Actor:
@@ -62,7 +63,8 @@ class RayFleet:
         self._ray, self._compression = cluster.connect(settings), whole.experiment.compression
         self._names, room = list(whole.clients), cluster.places(settings)
         # Shares beyond the cluster's room, as after a node's loss, double up on its cores.
-        self._make = self._ray.remote(num_cpus=0, scheduling_strategy="SPREAD")(_Actor)
+        options = {"num_cpus": 0, "scheduling_strategy": "SPREAD", "enable_task_events": False}
+        self._make = self._ray.remote(**options)(_Actor)
         self._needs = {"num_cpus": 1, "num_gpus": settings.gpus}
         self._home: dict[str, _Share] = {}
         self._setup: Setup | None = None
@@ -94,7 +96,8 @@ class RayFleet:
         ray, asked = self._ray, dict[_Share, list[str]]()
         for name in clients:
             asked.setdefault(self._home[name], []).append(name)
-        stored, deaths = ray.put(wire.encode(task)), dict.fromkeys(asked, 0)
+        content, deaths = wire.encode(task), dict.fromkeys(asked, 0)
+        stored = ray.put(content) if len(content) * len(asked) > _WORTH_STORING else content
 
         def ask(share: _Share) -> Any:
             lent = self._keeper.lend(task, asked[share])
