@@ -46,15 +46,16 @@ def forecast():
 
 
 def hospitals():
-    """A table of made-up patients for each of three hospitals."""
+    """A table of made-up patients for each of three hospitals. Gives new patients' labels."""
     random = np.random.default_rng(0)
-    for name, rows in {"north": 2000, "south": 1500, "west": 1000, "new": 5}.items():
+    for name, rows in {"north": 2000, "south": 1500, "west": 1000, "new": 200}.items():
         age, stay = random.integers(20, 95, rows), random.integers(1, 15, rows)
         risk = (age - 60) / 10 + (stay - 7) / 3 + random.normal(size=rows)
         columns = {"age": age, "days": stay, "sex": random.choice(["f", "m"], rows)}
         table = pd.DataFrame(columns | {"readmitted": np.where(risk > 0, "yes", "no")})
         Path("sites").mkdir(exist_ok=True)
         table.to_csv("new.csv" if name == "new" else f"sites/{name}.csv", index=False)
+    return list(table.readmitted)
 
 
 def glucose():

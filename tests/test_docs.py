@@ -100,11 +100,13 @@ def test_the_forecast_job():
     assert sum(map(abs, errors)) / len(errors) < 0.1
 
 
-def test_the_hospitals_job():
-    job_data.hospitals()
+def test_the_hospitals_job(capsys):
+    truth = job_data.hospitals()
     with job(DOCS / "hospitals.md"):
         summary = covey.Result("runs/joint").summary
-    assert summary["metrics"]["accuracy"] > 0.7 and summary["privacy"]["epsilon"] <= 2
+    assert 1.9 < summary["privacy"]["epsilon"] <= 2 and not summary["metrics"]
+    predicted = re.findall(r"new.csv,(\w+),", capsys.readouterr().out)
+    assert sum(one == other for one, other in zip(predicted, truth, strict=True)) > 0.7 * len(truth)
     for name in ("what-leaves.html", "report.html", "sent.jsonl"):
         assert Path("north", name).is_file()
 
