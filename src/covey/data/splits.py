@@ -53,7 +53,8 @@ def draw(
         elif share and len(free := np.flatnonzero(side == TRAIN).tolist()):
             rank = {label: derive(seed, purpose, str(label)) for label in set(labels)}
             within = derive_each(seed, purpose, [names[unit] for unit in free])
-            free = [free[at] for at in np.lexsort((within, [rank[labels[it]] for it in free]))]
+            by_label = np.array([rank[labels[unit]] for unit in free])
+            free = [free[at] for at in np.lexsort((within, by_label))]
             # Every (1 / share)-th unit of the list, from a random start.
             start = derive(seed, purpose, "offset", names[free[0]])
             if code == TEST and split.folds:

@@ -2,20 +2,23 @@
 
 import logging
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
 from covey.data.arrays import open_npz
-from covey.data.preparing import Preparer
+from covey.data.preparing import Preparer, Windows
 from covey.data.sources import source
 from covey.errors import CoveyError, UnreadableError, listing
 from covey.experiment.schema import Experiment
 from covey.inference.bundle import OWNERS_READER
 from covey.inference.prediction import Prediction
 from covey.inference.predictor import Predictor
+
+_MOST_THREADS = 4  # each holds a recording in memory, and more would wait for the interpreter
 
 
 def predict_files(
@@ -30,14 +33,35 @@ def predict_files(
 
         yield from forecasts(names, experiment, predictor.outputs, predictor.fitted.band)
         return
-    of_file: Callable[[Predictor, str], list[Prediction]] = _table if experiment.columns else _rows
     if experiment.signal:
-        of_file = partial(_recording, preparer=preparer_of(experiment), windows=windows)
+        for name, prepared in zip(names, _prepared(preparer_of(experiment), names), strict=True):
+            yield _or_reason(_recording, predictor, name, prepared, windows)
+        return
     for name in names:
-        try:
-            yield of_file(predictor, name)
-        except UnreadableError as error:
-            yield error
+        yield _or_reason(_table if experiment.columns else _rows, predictor, name)
+
+
+def _or_reason(
+    of_file: Callable[..., list[Prediction]], *arguments: object
+) -> list[Prediction] | UnreadableError:
+    try:
+        return of_file(*arguments)
+    except UnreadableError as error:
+        return error
+
+
+def _prepared(preparer: Preparer, names: list[str]) -> Iterator[Future[Windows]]:
+    """Other cores prepare the next few recordings, while the model stays on this thread."""
+    threads, ahead = min(os.cpu_count() or 1, _MOST_THREADS), deque[Future[Windows]]()
+    pool = ThreadPoolExecutor(threads)
+    try:
+        for name in names:
+            ahead.append(pool.submit(preparer, Path(name)))
+            if len(ahead) > threads:
+                yield ahead.popleft()
+        yield from ahead
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def has_rows(experiment: Experiment, name: str) -> bool:
@@ -106,10 +130,10 @@ def _arrays(name: str, keys: list[str]) -> dict[str, np.ndarray]:
 
 
 def _recording(
-    predictor: Predictor, name: str, preparer: Preparer, windows: bool
+    predictor: Predictor, name: str, preparing: Future[Windows], windows: bool
 ) -> list[Prediction]:
     try:
-        prepared = preparer(Path(name))
+        prepared = preparing.result()
     except UnreadableError as error:
         raise _unusable(name, error) from None
     outputs, fault = predictor.outputs(prepared.x, name), "; ".join(prepared.faults) or None
