@@ -23,7 +23,7 @@ def compiler(**options: Any) -> Callable[[Kernel], Kernel]:
     return compiled
 
 
-class _Cache(FunctionCache):  # type: ignore[misc]
+class _Cache(FunctionCache):
     """A full disk, or an entry that a power cut damaged, only costs the time to compile."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
