@@ -15,6 +15,7 @@ from covey.training.kernels.recurrent_layers import fuse_recurrent
 from covey.training.objective import Objective
 
 _FEWEST_FLOPS = 1e9  # in a host's round
+_FLOPS_A_CALL = 5e6  # that torch could do in the time that it takes to set a layer up
 _FLOPS_FOR_TWO_THREADS = 20e6  # a sample, from which torch's two keep up with the kernels' one
 _FEWEST_CHANNELS = 16  # a vector register's worth
 _FEWEST_POOLED = 20_000  # values, below which the call costs more than it saves
@@ -46,14 +47,15 @@ def choose_layout(objective: Objective, example: Rows, samples: int) -> None:
 def _fusing_pays(objective: Objective, samples: int) -> bool:
     """Loading the kernels takes about a second, and they run on one thread."""
     network, settings, threads = objective.network, objective.settings, torch.get_num_threads()
-    convolves = any(isinstance(it, nn.Conv1d | nn.Conv2d) for it in network.module.modules())
-    if not convolves or network.device.type != "cpu" or threads > 2:
+    layers = sum(isinstance(it, nn.Conv1d | nn.Conv2d) for it in network.module.modules())
+    if not layers or network.device.type != "cpu" or threads > 2:
         return False
     try:
         flops = flops_a_sample(network, network.tensors())
     except Exception:  # a fault of the user's own shows when the module runs as it is
         return False
-    repays = flops * samples * settings.epochs >= _FEWEST_FLOPS
+    overhead = layers * _FLOPS_A_CALL / settings.batch_size
+    repays = (flops + overhead) * samples * settings.epochs >= _FEWEST_FLOPS
     return repays and (threads == 1 or flops < _FLOPS_FOR_TWO_THREADS)
 
 

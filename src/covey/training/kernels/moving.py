@@ -19,8 +19,11 @@ def move(floats: Any, tables: Any, numbers: Any, _: float) -> None:
     for number in range(numbers[0]):
         source, target = floats[0] + outer[2 * number], floats[1] + outer[2 * number + 1]
         if source_step == 1 and target_step == 1:
-            for at in range(0, length, lanes(source)):
-                store(target, at, load(source, at, length - at), length - at)
+            whole = length - length % lanes(source)
+            for at in range(0, whole, lanes(source)):
+                store(target, at, load(source, at))
+            if whole < length:
+                store(target, whole, load(source, whole, length - whole), length - whole)
         else:
             for at in range(length):
                 target[at * target_step] = source[at * source_step]

@@ -14,6 +14,7 @@ from covey.training.kernels.views import View, packed
 
 _CHUNK = 1 << 16  # values of the maps at once, so that they stay in the second cache
 _FEWEST_PIXELS = 288  # in a chunk, to repay a pass over the weights
+_BETTER = 1.3  # the use of lanes that repays transposing the batch
 _MOST_CHUNKS = 16  # so that a large batch's program is quick to write
 
 
@@ -22,6 +23,7 @@ class _Block:
 
     Attributes:
         stages: The samples that go through the norm together, each cut into chunks.
+        narrow: Whether the channels are so few that the order may depend on the batch's size.
         kept: The size of the tensor that takes the views `table`, `winners` and any `maps` to the
             backward pass.
     """
@@ -41,7 +43,8 @@ class _Block:
 
         # Vectors lie along the channels, unless the samples fill them much better.
         used = [count / (count + -count % program.lanes) for count in (samples, channels)]
-        self.order = "ohwn" if self.weight and used[0] > 1.3 * used[1] else "nhwo"
+        self.order = "ohwn" if self.weight and used[0] > _BETTER * used[1] else "nhwo"
+        self.narrow = _BETTER * used[1] < 1
         fewer = self.weight and winograd.suits(form, self.weight, self.sizes, program.lanes)
         room = _CHUNK // 4 if fewer else _CHUNK  # as its transforms are four times the size
         fit = max(room // (channels * prod(sides)), ceil(_FEWEST_PIXELS / prod(sides)))
@@ -83,9 +86,9 @@ class _Block:
 
     def place(self, kept: View) -> None:
         """Say where the kept tensor is."""
-        self.table, self.winners, self.maps = (
-            it and it._replace(memory=kept.memory) for it in (self.table, self.winners, self.maps)
-        )
+        self.table = self.table._replace(memory=kept.memory)
+        self.winners = self.winners._replace(memory=kept.memory)
+        self.maps = self.maps and self.maps._replace(memory=kept.memory)
 
     def room(self, sizes: dict[str, int], samples: int) -> View:
         """Scratch for so many samples' maps."""
@@ -116,7 +119,7 @@ class _Block:
         planes = len(samples) if self.order == "nhwo" else self.sizes["o"]
         numbers = [planes, prod(self.sides), maps.strides["w"], *windows.shape]
         numbers += [bool(form.norm), form.tiles(self.sides)]
-        tables = [self.winners_of(samples), windows]
+        tables: list[Operand] = [self.winners_of(samples), windows]
         self.program.emit(
             function, [maps, self.table.part(n=samples), *floats], numbers, tables, form.slope
         )
@@ -158,7 +161,7 @@ def forward(form: Form, dtype: torch.dtype, *layouts: Layout | None) -> Program:
     floats: list[Operand] = []
     for layout, neutral in zip(vectors, (0, 1, 0, 0, 1), strict=True):
         floats.append(block.vector(layout) if layout else program.filled(channels, neutral))
-    last = form.channels_last and block.order == "nhwo"
+    last = form.channels_last and not block.narrow  # for any batch, as it was in the trial
     y = program.result(block.pooled, "nhwo" if last else "nohw", block.dropped)
     block.place(program.result({"l": block.kept}, "l"))
     if form.norm == "batch":
