@@ -60,6 +60,8 @@ class Learner:
             if "train" in data
         }
         self._held_out: dict[tuple[str, str], Rows] = {}
+        self._few: dict[tuple[str, str], Samples] = {}
+        """The small sets that each round validates on, so that none is read from disk again."""
         if (attack := experiment.attack) and attack.kind == "label-flip":
             for name in self._training.keys() & (attack.clients or ()):
                 self._training[name] = encode(clients[name]["train"], self._network)
@@ -150,8 +152,10 @@ class Learner:
         """The sum of some clients' tallies. Those with a few samples share batches."""
         total, waiting, count = Tally(), list[Samples](), 0
         for name in names:
-            samples = self._clients[name][split]
+            samples = self._few.get((name, split)) or self._clients[name][split]
             if isinstance(samples.x, dict) and len(samples) < _FEW_SAMPLES:
+                if len(self._few) < self._experiment.evaluation.clients:
+                    self._few[name, split] = samples
                 waiting.append(samples)
                 count += len(samples)
             else:
