@@ -71,6 +71,14 @@ def far_cell():
     return Path("far.xlsx")
 
 
+def repeated_cell():
+    cell = '<table:table-cell table:number-columns-repeated="9000" office:value-type="float"/>'
+    row = f'<table:table-row table:number-rows-repeated="9000">{cell}</table:table-row>'
+    with zipfile.ZipFile("t.ods", "w") as archive:
+        archive.writestr("content.xml", f"<table:table>{row}</table:table>")
+    return Path("t.ods")
+
+
 def png(side):
     Image.new("L", (1, 1)).save(small := io.BytesIO(), "PNG")
     head = b"IHDR" + struct.pack(">II", side, side) + small.getvalue()[24:29]
@@ -121,7 +129,8 @@ CASES = {
     "table": (lambda: table(file("t.csv", size=256 * limits.MB + 1)), "over 256 MB"),
     "workbook": (lambda: table(zipped("t.xlsx", SHEET, limits.GB + 1)), "over 1 GB"),
     "workbook that lies": (lambda: table(zipped("t.xlsx", SHEET, 100)), "CRC"),
-    "far cell": (lambda: table(far_cell()), "column XFD and row 1,048,576"),
+    "far cell": (lambda: table(far_cell()), "column 16,384 and row 1,048,576"),
+    "repeated cell": (lambda: table(repeated_cell()), "column 9,000 and row 9,000"),
     "image": (lambda: image(file("i.png", size=256 * limits.MB + 1)), "over 256 MB"),
     "pixels": (lambda: image(png(9000)), "80 million pixels"),
     "DICOM pixels": (lambda: image(dicom(PLAIN, sides(60_000))), "80 million pixels"),

@@ -1,5 +1,6 @@
 """Past a limit comes a refusal, before memory goes to the input."""
 
+import io
 import json
 import re
 import subprocess
@@ -12,7 +13,7 @@ import oversized
 import pytest
 
 from covey import limits
-from covey.data.archives import check_workbook
+from covey.data.archives import _ods_reach, check_workbook
 
 PACKAGE = Path(limits.__file__).parent
 NAMES = [name for name in vars(limits) if name.isupper() and len(name) > 2]
@@ -45,3 +46,11 @@ def test_each_is_applied_and_the_manual_gives_its_value():
         shown = limits.size(value) if name.endswith("BYTES") else f"{value:,}"
         assert f"limits.{name}" in source
         assert re.search(rf"\| {shown} \| `{name}` \|", page), name
+
+
+def test_nor_are_the_empty_rows_that_end_an_ods_sheet():
+    filled = '<table:table-cell office:value-type="float" office:value="1"/>'
+    empty = '<table:table-cell table:number-columns-repeated="16384"/>'
+    rows = f"<table:table-row>{filled * 2}{empty}</table:table-row>" * 3
+    rows += f'<table:table-row table:number-rows-repeated="1048573">{empty}</table:table-row>'
+    assert _ods_reach(io.BytesIO(f"<table:table>{rows}</table:table>".encode())) == (2, 3)

@@ -1,6 +1,8 @@
 """Refuse a zip file that would swell, before it does."""
 
 import re
+from typing import IO
+from xml.parsers import expat
 from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile
 
 from covey import limits
@@ -35,18 +37,44 @@ def check_workbook(archive: ZipFile, name: str) -> None:
     """
     check_archive(archive, name, limits.WORKBOOK_BYTES)
     for member in archive.infolist():
-        columns, last, before = {b"A"}, 0, b""
         with archive.open(member) as file:
-            while block := file.read(_BLOCK):
-                cells, before = _CELL.findall(before + block), block[-_LONGEST_TAG:]
-                columns.update(column for column, _ in cells)
-                last = max(last, max((int(row) for _, row in cells), default=0))
-        widest = max(columns, key=_number)
-        if _number(widest) * last > limits.TABLE_CELLS:
+            columns, rows = (_ods_reach if member.filename == "content.xml" else _excel_reach)(file)
+        if columns * rows > limits.TABLE_CELLS:
             raise CoveyError(
-                f"{name} reaches to column {widest[:8].decode()} and row {last:,}, which is over "
+                f"{name} reaches to column {columns:,} and row {rows:,}, which is over "
                 f"{limits.TABLE_CELLS:,} cells. Delete any stray cell, or cut the file up."
             )
+
+
+def _excel_reach(file: IO[bytes]) -> tuple[int, int]:
+    """The last column and the last row that have a filled cell."""
+    columns, last, before = {b"A"}, 0, b""
+    while block := file.read(_BLOCK):
+        cells, before = _CELL.findall(before + block), block[-_LONGEST_TAG:]
+        columns.update(column for column, _ in cells)
+        last = max(last, max((int(row) for _, row in cells), default=0))
+    return max(map(_number, columns)), last
+
+
+def _ods_reach(file: IO[bytes]) -> tuple[int, int]:
+    """The same over all sheets. Here a row or a cell says how often it repeats."""
+    column = row = columns = rows = 0
+
+    def opened(tag: str, attributes: dict[str, str]) -> None:
+        nonlocal column, row, columns, rows
+        if tag == "table:table":
+            row = 0
+        elif tag == "table:table-row":
+            column, row = 0, row + int(attributes.get("table:number-rows-repeated", 1))
+        elif tag in ("table:table-cell", "table:covered-table-cell"):
+            column += int(attributes.get("table:number-columns-repeated", 1))
+            if any(key.startswith("office:") for key in attributes):
+                columns, rows = max(columns, column), max(rows, row)
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler = opened
+    parser.ParseFile(file)
+    return columns, rows
 
 
 def _number(column: bytes) -> int:

@@ -9,7 +9,7 @@ from time import time
 from typing import Any
 
 from covey.errors import CoveyError
-from covey.files import write_atomically
+from covey.files import MALFORMED, write_atomically
 from covey.fleets.network.desk import Desk
 from covey.runs.folder import DEVICES, RunFolder
 
@@ -69,7 +69,7 @@ def showing(desk: Desk, folder: RunFolder, on_devices: OnDevices | None) -> Iter
 
 def done(folder: RunFolder) -> list[str]:
     """The devices that were last seen to have the final model."""
-    with suppress(OSError, ValueError):
+    with suppress(OSError, *MALFORMED):
         devices = json.loads((folder.path / DEVICES).read_bytes())["devices"]
         return [device["name"] for device in devices if device["state"] == "done"]
     return []
