@@ -57,11 +57,12 @@ class _Block:
             program, form, self.x, self.weight, self.order[-1], self.chunk
         )
 
-        self._itemsize = dtype.itemsize
-        self.kept, self._term_order = 0, self.order.replace("hw", "t")
-        self.table = self._keep(self._term_order, self.terms)
-        self.winners = self._keep(self.order, self.pooled, dtype.itemsize)
+        self.kept = 0
+        self.table = self._keep(self.order.replace("hw", "t"), self.terms)
         self.maps = self._keep(self.order, self.sizes) if self.weight and form.norm else None
+        strides, count = packed(self.order, self.pooled, program.lanes)
+        self.winners = View(0, self.kept * dtype.itemsize, self.pooled, strides, of_bytes=True)
+        self.kept += ceil(count / dtype.itemsize)
 
     @property
     def terms(self) -> dict[str, int]:
@@ -119,15 +120,10 @@ class _Block:
         planes = len(samples) if self.order == "nhwo" else self.sizes["o"]
         numbers = [planes, prod(self.sides), maps.strides["w"], *windows.shape]
         numbers += [bool(form.norm), form.tiles(self.sides)]
-        tables: list[Operand] = [self.winners_of(samples), windows]
+        tables: list[Operand] = [self.winners.part(n=samples), windows]
         self.program.emit(
             function, [maps, self.table.part(n=samples), *floats], numbers, tables, form.slope
         )
-
-    def winners_of(self, samples: range) -> View:
-        """Where the samples' winners start, though they are bytes."""
-        moved = samples.start * self.winners.strides["n"] // self._itemsize
-        return self.winners._replace(offset=self.winners.offset + moved)
 
     def over_table(self, function: Instruction, stage: range, *floats: Operand) -> None:
         """Add one of `norms`'s instructions."""
@@ -141,11 +137,10 @@ class _Block:
     def _room(self) -> View:
         return self.room(self.sizes, self.stage)
 
-    def _keep(self, order: str, sizes: dict[str, int], to_a_float: int = 1) -> View:
+    def _keep(self, order: str, sizes: dict[str, int]) -> View:
         strides, count = packed(order, sizes, self.program.lanes)
-        view, count = View(0, self.kept, sizes, strides), count // to_a_float
-        self.kept += count + -count % self.program.lanes
-        return view
+        self.kept += count
+        return View(0, self.kept - count, sizes, strides)
 
 
 @lru_cache(512)
@@ -221,7 +216,7 @@ def backward(
         for chunk in _cut(stage, block.chunk) if of_x or of_weight else ():
             own_maps, own = (it.part(n=_within(chunk, stage)) for it in (maps, above))
             if convolution and convolution.can_skim:
-                convolution.skim(chunk, own, block.winners_of(chunk), block.sides, of_x)
+                convolution.skim(chunk, own, block.winners.part(n=chunk), block.sides, of_x)
                 continue
             out = of_maps.part(n=range(len(chunk)))
             block.over_maps(pooling.spread, chunk, own_maps, back.part(n=chunk), own, out)

@@ -74,7 +74,8 @@ class Program:
         for operands, end in ((floats, interpreter.TABLES), (tables, interpreter.NUMBERS)):
             for operand in operands:
                 if isinstance(operand, View):
-                    line.append((operand.memory, operand.offset * self._dtype.itemsize))
+                    size = 1 if operand.of_bytes else self._dtype.itemsize
+                    line.append((operand.memory, operand.offset * size))
                 else:
                     self._constants.append(operand)
                     line.append((_ANYWHERE, operand.ctypes.data))

@@ -17,6 +17,8 @@ class View(NamedTuple):
     offset: int
     sizes: dict[str, int]
     strides: dict[str, int]
+    of_bytes: bool = False
+    """Whether its elements are bytes, and not floats."""
 
     @property
     def order(self) -> str:
