@@ -208,6 +208,18 @@ def test_only_this_users_own_page_gets_in(served):
     assert host.startswith("127.0.0.1:")
 
 
+def test_a_session_that_starts_without_the_page_links_to_no_other_host(served):
+    """As when the browser is so slow that its first session has expired."""
+    from bokeh.client import pull_session
+    from bokeh.models import ImportedStyleSheet
+
+    import covey.studio.page  # noqa: F401  (it defines models that the session holds)
+
+    with pull_session(url=served[0]) as session:
+        links = {sheet.url for sheet in session.document.select({"type": ImportedStyleSheet})}
+    assert {link.split("/")[0] for link in links} == {"static"}
+
+
 def test_a_port_in_use_gets_a_message():
     with socket.create_server(("127.0.0.1", 0)) as taken:
         done = command("studio", "--no-browser", "--port", taken.getsockname()[1])

@@ -16,6 +16,7 @@ from bokeh.server.server import BaseServer
 from bokeh.server.tornado import BokehTornado
 from bokeh.settings import settings
 from panel.io.application import build_applications
+from panel.io.resources import LOCAL_DIST
 from tornado.httpserver import HTTPServer
 from tornado.ioloop import IOLoop
 from tornado.netutil import bind_sockets
@@ -46,6 +47,8 @@ async def _serve(page: Page, port: int, browser: bool) -> None:
 
     def visit() -> pn.viewable.Viewable:
         curdoc().template_variables["app_favicon"] = "data:,"  # Panel's own is not under the secret
+        # Panel sets this with the HTML, so a session renewed for a slow browser would lack it.
+        curdoc().template_variables["dist_url"] = LOCAL_DIST
         return page(BROWSER_UPLOAD)
 
     application = BokehTornado(
