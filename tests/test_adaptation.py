@@ -238,3 +238,20 @@ def test_a_client_joins_in_the_middle_of_a_run():
     assert [record["clients"] for record in result.rounds] == [2, 2, 3]
     torch.testing.assert_close(seen[1], seen[4])
     assert not any(torch.equal(seen[2][name], seen[5][name]) for name in seen[2])
+
+
+def test_a_wearable_data_set_is_adapted_to_a_new_person():
+    Path("data").mkdir()
+    for person in range(1, 4):
+        for label in (1, 4):
+            rows = np.random.default_rng([person, label]).normal(label, 1, (300, 24))
+            rows[:, -1] = label
+            with Path(f"data/mHealth_subject{person}.log").open("a") as file:
+                np.savetxt(file, rows, "%.3f")
+    settings = {"data": {"format": "mhealth"}, "signal": {"features": "statistics"}}
+    earlier = run(settings | {"split": {"holdout": {"person": "3"}, "validation": 0}}, data="data")
+    assert held(adapt(earlier, fraction=1), "train") == {"1": 1, "2": 1, "3": 1}
+
+
+def test_what_is_new_may_be_named_in_any_letter_case(earlier):
+    assert held(adapt(earlier, new={"client": "C2"}, fraction=0.2), "test") == {"c2": 48}

@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from covey.data import splits
+from covey.data import recordings, splits
 from covey.data.loading import load_clients
-from covey.data.patterns import Pattern
 from covey.data.samples import Findings, Samples
+from covey.data.spellings import spelled_as
 from covey.errors import CoveyError, listing, suggestion
 from covey.experiment.schema import Experiment
 from covey.experiment.split_settings import Partition, Split
@@ -62,7 +62,7 @@ class Group:
 def fields_of(experiment: Experiment) -> list[str]:
     """The fields that the data has."""
     data = experiment.data
-    return Pattern(data.pattern or "").fields if data.recordings else ["client"]
+    return recordings.fields_of(data) if data.recordings else ["client"]
 
 
 def read(
@@ -80,7 +80,7 @@ def read(
     )
     groups = []
     for name, data in loaded.clients.items():
-        own = dict(zip(fields, name.split("/", len(fields) - 1), strict=True))
+        own = dict(zip(fields, name.split("/", len(fields) - 1), strict=bool(fields)))
         client = "/".join(own[key] for key in owner) if experiment.data.recordings else name
         groups.append(Group(client or "all", own, data["train"]))
     return _matching(groups, step.new), loaded.findings
@@ -98,6 +98,7 @@ def _matching(groups: list[Group], new: dict[str, list[str]]) -> list[Group]:
     known = splits.values([group.fields for group in groups])
     if set(LINK) <= known.keys():
         known.setdefault(NODE, sorted({node for end in LINK for node in known[end]}))
+    new = {key: [spelled_as(it, known.get(key, ())) for it in own] for key, own in new.items()}
     for key, values in new.items():
         if key not in known:
             raise CoveyError(f"--new: there is no field {key!r}. {suggestion(key, known)}")
