@@ -20,8 +20,16 @@ def read(content):
 """
 
 
+# Motion features take most of a load's time, and nothing here depends on which are used.
+PLAIN = {"signal.features": "amplitude", "signal.bands": 1}
+
+
+def inspect(data, set=None):
+    return covey.inspect("csi-activity", data=data, set=PLAIN | (set or {}))
+
+
 def clients(folder, overrides=None):
-    experiment = covey.load("csi-activity", {"data.path": folder} | (overrides or {}))
+    experiment = covey.load("csi-activity", PLAIN | {"data.path": folder} | (overrides or {}))
     return load_clients(experiment, {}, 2).clients
 
 
@@ -69,7 +77,7 @@ def test_patterns(pattern, name, readings):
 
 
 def test_recordings_stay_whole_and_in_proportion(captures):
-    found = covey.inspect("csi-activity", data=captures)
+    found = inspect(captures)
     assert len(found.clients) == 6
     for held in found.clients.values():
         assert sum(held.recordings.values()) == 18
@@ -110,7 +118,7 @@ def test_given_splits_take_the_usual_spellings(copy):
         (copy / room).rename(copy / split)
     pattern = "{split}/{label}/{person}_*.dat"
     overrides = {"data.pattern": pattern, "data.client": "person", "split.kind": "given"}
-    held = covey.inspect("csi-activity", data=copy, set=overrides).clients["p1"]
+    held = inspect(copy, set=overrides).clients["p1"]
     assert held.recordings == {"train": 18, "validation": 18, "test": 18}
 
 
@@ -138,7 +146,7 @@ def test_bad_files_are_counted_and_named(copy):
     (folder / "p1_06.dat").write_text("not a capture")
     (folder / "p1_01_copy.dat").write_bytes(whole)
     (copy / "notes.txt").write_text("hello")
-    findings = covey.inspect("csi-activity", data=copy).findings
+    findings = inspect(copy).findings
     reasons = {name.split("/")[-1]: why for name, why in findings.skipped.items()}
     assert reasons.keys() == {"p1_04.dat", "p1_05.dat", "p1_06.dat", "p1_01_copy.dat"}
     assert "empty" in reasons["p1_04.dat"]
@@ -153,7 +161,7 @@ def test_a_folder_as_systems_leave_it_gives_the_same_data(captures, copy):
     (copy / "bedroom/walk/._p1_01.dat").write_text("x")
     shutil.copytree(copy / "bedroom", copy / "__MACOSX")
     (copy / "bedroom/loop").symlink_to(copy)
-    messy, clean = (covey.inspect("csi-activity", data=folder) for folder in (copy, captures))
+    messy, clean = (inspect(folder) for folder in (copy, captures))
     assert (messy.clients, messy.findings) == (clean.clients, clean.findings)
 
 
@@ -164,16 +172,16 @@ def test_accents_match_however_they_were_saved(copy):
 
 @pytest.mark.parametrize("old", ["kitchen/fall", "kitchen/fall/p1_01.dat"])
 def test_two_spellings_of_one_name_are_one(copy, old):
-    before = covey.inspect("csi-activity", data=copy)
+    before = inspect(copy)
     (copy / old).rename((copy / old).with_name((copy / old).name.capitalize()))
-    after = covey.inspect("csi-activity", data=copy)
+    after = inspect(copy)
     assert (after.classes, after.findings.fields) == (before.classes, before.findings.fields)
 
 
 def test_a_copy_of_a_training_file_is_never_scored(copy):
     shutil.copy(copy / "bedroom/walk/p1_01.dat", copy / "kitchen/walk/p2_09.dat")
     overrides = {"split.holdout.room": "kitchen"}
-    skipped = covey.inspect("csi-activity", data=copy, set=overrides).findings.skipped
+    skipped = inspect(copy, set=overrides).findings.skipped
     assert "copy of bedroom/walk/p1_01.dat" in skipped["kitchen/walk/p2_09.dat"]
 
 
@@ -191,7 +199,7 @@ def test_the_cache_is_keyed_on_content_and_settings(copy, tmp_path, monkeypatch)
 
     def reads(overrides=None):
         calls.clear()
-        return covey.inspect("csi-activity", data=copy, set=overrides).clients, len(calls)
+        return inspect(copy, set=overrides).clients, len(calls)
 
     first, count = reads()
     assert (count, reads()) == (108, (first, 0))
