@@ -184,7 +184,7 @@ def watched(path, settings):
     parts = [
         it for at in range(0, len(content), 333) for it in decoder.feed(content[at : at + 333])
     ]
-    parts += decoder.feed(b"", pause=True)
+    parts += decoder.finish()
     if not parts:
         raise CoveyError(decoder.trouble)
     return [np.concatenate(column) for column in zip(*parts, strict=True)]

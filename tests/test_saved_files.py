@@ -82,6 +82,11 @@ def test_an_ambiguous_number_on_a_pipe_is_missing_and_named(caplog):
     assert "--decimal" in caplog.text
 
 
+def test_a_pipe_that_is_not_in_the_stated_encoding_is_named():
+    with pytest.raises(CoveyError, match=r"is not utf-16 text\. Check --encoding"):
+        readers.filter_device(Saving(), encoding="utf-16")
+
+
 def table(text, needed=("v",), **settings):
     return read_text(text, "t.csv", Data.model_construct(**settings), needed)
 

@@ -63,8 +63,13 @@ def load_clients(
         if experiment.data.classes and not some_classes:
             check_classes(experiment.data.classes, findings.fields["label"])
     elif folder and experiment.data.recordings:
-        experiment = _with_validation(recordings.resolve(experiment))
-        clients = recordings.read_clients(experiment, folder, findings, threads, some_classes)
+        experiment, clients = recordings.read_clients(
+            _with_validation(recordings.resolve(experiment)),
+            folder,
+            findings,
+            threads,
+            some_classes,
+        )
     else:
         if (apart := given.keys() - {"train"}) and experiment.split.kind not in (None, "given"):
             raise CoveyError(f"{min(apart)} data has no effect unless split.kind is 'given'.")

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+LARGEST = 1e18
+"""A reading counts as missing from here on, since its square would overflow a float32."""
+
 
 @dataclass(frozen=True)
 class Recording:

@@ -13,6 +13,7 @@ from covey.data import sides, splits, wearables
 from covey.data.labels import as_classes, check_classes
 from covey.data.patterns import Pattern, Source, check_only, check_spelling, choose, find, respelled
 from covey.data.preparing import Preparer, Windows
+from covey.data.readers import amplitudes
 from covey.data.samples import TRAIN, ClientData, Findings, Samples
 from covey.data.sides import Entry
 from covey.data.spellings import Spellings, changed
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 
 def resolve(experiment: Experiment) -> Experiment:
     """Fill in the settings that follow from the path pattern. No file is opened."""
-    data, fields = experiment.data, _fields(experiment.data)
+    data, fields = experiment.data, fields_of(experiment.data)
     _check_labelling(data, fields)
     if "client" in fields or experiment.partition.kind != "field":
         experiment = experiment.fill("data", client=[key for key in fields if key == "client"])
@@ -60,7 +61,8 @@ def resolve(experiment: Experiment) -> Experiment:
     return experiment.model_copy(update={"signal": signal}).fill("signal", step=step)
 
 
-def _fields(data: Data) -> list[str]:
+def fields_of(data: Data) -> list[str]:
+    """What is known about each recording."""
     if data.wearable:
         wearables.layout(data).channels(data)
         return wearables.layout(data).fields(data)
@@ -86,16 +88,16 @@ def _check_labelling(data: Data, fields: list[str]) -> None:
 
 def read_clients(
     experiment: Experiment, folder: Path, findings: Findings, threads: int, some_classes: bool
-) -> dict[str, ClientData]:
-    """Read, window and split every recording, and hand each to its client."""
+) -> tuple[Experiment, dict[str, ClientData]]:
+    """Each client's windows by split, and the experiment with what the files settled."""
     data, split, client_fields = experiment.data, experiment.split, experiment.data.client or []
     if data.wearable:
         sources = wearables.layout(data).sources(folder, data, findings)
     else:
         sources = find(folder, Pattern(data.pattern or ""), findings)
-    in_paths = [key for key in _fields(data) if key not in (data.fields or ())]
+    in_paths = [key for key in fields_of(data) if key not in (data.fields or ())]
     sources = respelled(sources, in_paths)
-    intervals, only, by_name = None, dict(data.only or {}), "label" in _fields(data)
+    intervals, only, by_name = None, dict(data.only or {}), "label" in fields_of(data)
     if data.labels:
         sources, intervals = _with_intervals(data, locate(folder, data.labels), sources, findings)
         labels = {label for own in intervals.values() for label in own.labels.tolist()}
@@ -111,6 +113,10 @@ def read_clients(
     if sources and split.kind == "holdout":
         sides.check_holdout(sources, split)
     check_spelling(sources, [*client_fields, *(split.holdout or ())])
+
+    if data.format == "amplitudes" and not data.order:
+        order = amplitudes.first_order((source.path for source in sources), data)
+        experiment = experiment.with_("data", order=order)
 
     entries = _prepare(experiment, sources, intervals, findings, threads)
     if data.label and (
@@ -133,7 +139,7 @@ def read_clients(
     sides.unscore_copies([entry for own in owned.values() for entry in own], findings)
     # Each client's windows are let go as they are gathered, so that not all are held twice.
     clients = {name: _samples(owned.pop(name), data.classes or {}) for name in list(owned)}
-    return {name: own for name, own in clients.items() if own}
+    return experiment, {name: own for name, own in clients.items() if own}
 
 
 def _with_intervals(

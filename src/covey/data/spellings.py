@@ -1,7 +1,7 @@
 """Labels and the values of fields, which people type in either letter case."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
@@ -46,6 +46,15 @@ def changed(values: np.ndarray, changes: dict[str, str]) -> np.ndarray:
 def is_among(value: str, wanted: Iterable[str]) -> bool:
     """Whether a setting lists this value, in any letter case."""
     return folded(value) in map(folded, wanted)
+
+
+def spelled_as(value: str, known: Collection[str]) -> str:
+    """The known value that this one means, or else itself.
+
+    >>> [spelled_as(it, ["fall", "a", "A"]) for it in ("FALL", "A", "sit")]
+    ['fall', 'A', 'sit']
+    """
+    return value if value in known else next((it for it in known if is_among(it, [value])), value)
 
 
 def among(values: np.ndarray, wanted: Iterable[str]) -> np.ndarray:

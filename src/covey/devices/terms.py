@@ -37,6 +37,7 @@ _MEANING = (
     "signal",
     "forecast",
     *(f"blockage.{key}" for key in ("window", "horizon", "inputs", "max_boxes", "beams", "pixels")),
+    "data.order",
     "series.minutes",
     "images.size",
     "images.colour",
@@ -158,7 +159,7 @@ def _plain(key: str, value: Any) -> Any:
     """Columns are matched as the table reader matches them, whatever their case."""
     return (
         [*map(plain_name, map(str, value))]
-        if key == "columns.features" and isinstance(value, list)
+        if key in ("columns.features", "data.order") and isinstance(value, list)
         else value
     )
 

@@ -106,6 +106,9 @@ class Data(Section):
     """Whether a table names its columns."""
     ignore: Annotated[Texts | None, _AMPLITUDES] = None
     """Columns or `.npz` arrays to leave out."""
+    order: Annotated[Texts | None, _AMPLITUDES] = None
+    """The columns of amplitudes, as the model takes them. Every table with as many is read by these
+    names. By default those of the first table."""
     sheet: Annotated[Texts | None, _PATTERNED] = None
     """A workbook's sheet, or a list. By default the one with the columns."""
     rename: Annotated[dict[str, str] | None, _PATTERNED] = None
@@ -149,6 +152,10 @@ class Data(Section):
             raise BadKey("reader", 'is needed, such as "readers.py:read".')
         if self.format == "amplitudes" and bool(self.time) == bool(self.rate):
             raise BadKey("time", "(a column of times) or data.rate (in Hz) is needed, not both.")
+        if self.order is not None and not self.header:
+            raise BadKey("order", "has no effect on tables without a header.")
+        if len({*map(plain_name, self.order or ())}) < len(self.order or ()):
+            raise BadKey("order", "must name each column only once.")
         if self.transmitter is not None and not _MAC.fullmatch(self.transmitter):
             raise BadKey("transmitter", 'must be a MAC address, such as "b8:27:eb:03:e1:9f".')
         if self.time_unit and not (self.time or any(it.time for it in self.sensors or ())):

@@ -12,7 +12,7 @@ from covey.data.tables.numbers import number
 from covey.errors import CoveyError
 from covey.filtering.broker import log
 from covey.filtering.columns import Layout, as_options, positional
-from covey.text import folded
+from covey.text import folded, undecodable
 
 _NAME = "The standard input"
 _LONGEST = 65_536  # characters in a line
@@ -111,8 +111,15 @@ def _repeats(row: list[str], names: list[str]) -> bool:
 
 
 def _lines(source: TextIO) -> Iterator[str]:
-    while line := source.readline(_LONGEST):
+    while line := _line(source):
         if len(line) == _LONGEST:
             raise CoveyError(f"{_NAME} has a line of over {_LONGEST:,} characters.")
         if line := line.lstrip("\ufeff").strip(" \r\n"):
             yield line
+
+
+def _line(source: TextIO) -> str:
+    try:
+        return source.readline(_LONGEST)
+    except UnicodeError:  # UTF-16 without its first mark fails, even where errors are replaced
+        raise undecodable(_NAME, source.encoding, "Check --encoding.") from None

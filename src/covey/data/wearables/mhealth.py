@@ -16,7 +16,7 @@ from covey.experiment.data_settings import Data
 from covey.experiment.signal_settings import Signal
 
 PARTS = ()
-_RATE = 50
+RATE = 50
 _COLUMNS = [
     *siblings.axes(["chest_acc"]),
     *("ecg_1", "ecg_2"),
@@ -78,4 +78,4 @@ def read(files: list[Path], data: Data, signal: Signal, fields: Fields | None) -
         none = table[:, -1] == 0
         labels = np.where(none, "", named(np.where(none, 1, table[:, -1]), _ACTIVITIES, name))
     values = table[:, [_COLUMNS.index(channel) for channel in channels(data)]]
-    return fuse({name: stream(np.arange(len(table)) / _RATE, values, name, labels)}, signal)
+    return fuse({name: stream(np.arange(len(table)) / RATE, values, name, labels)}, signal)

@@ -5,10 +5,9 @@ from itertools import groupby
 
 import numpy as np
 
-from covey.data.recording import Recording
+from covey.data.recording import LARGEST, Recording
 from covey.errors import UnreadableError
 
-_LARGEST = 1e18  # whose square is still a float32
 _ASTRAY = 20  # rows
 _MOSTLY = 0.9  # with fewer whole rows than this share, blanks are the layout and not damage
 
@@ -18,7 +17,7 @@ def stream(
 ) -> Recording:
     """One sensor's whole rows, in order of time."""
     faults = []
-    rows = np.flatnonzero((np.abs(values) < _LARGEST).all(axis=1) & np.isfinite(times))
+    rows = np.flatnonzero((np.abs(values) < LARGEST).all(axis=1) & np.isfinite(times))
     if len(rows) < 2:
         raise UnreadableError(f"{name} has fewer than two rows without a blank")
     if lost := len(times) - len(rows):

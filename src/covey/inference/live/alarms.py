@@ -10,6 +10,7 @@ import numpy as np
 from covey.data.labels import as_classes
 from covey.data.patterns import Pattern, Source, choose, find
 from covey.data.samples import Findings
+from covey.data.spellings import spelled_as
 from covey.errors import CoveyError, suggestion
 from covey.inference.live.events import END, Event
 from covey.inference.live.sources import open_source
@@ -53,8 +54,8 @@ def replay(
     only: Mapping[str, list[str]],
 ) -> dict[str, Alarms]:
     """Each file is watched on its own, from its first byte."""
-    classes, data = predictor.problem.classes or [], predictor.experiment.data
-    raised = {str(classes[index]) for index in watched(predictor, rules.classes)}
+    classes, data = [*map(str, predictor.problem.classes or ())], predictor.experiment.data
+    raised = {classes[index] for index in watched(predictor, rules.classes)}
     sources = _sources(folder, pattern or data.pattern, labels, only)
     intervals = {}
     if labels:
@@ -72,7 +73,7 @@ def replay(
             spans = list(zip(own.starts, own.ends, own.labels.tolist(), strict=True))
         else:
             spans = []
-        _count(tallies, events, spans, raised, data.classes or {})
+        _count(tallies, events, spans, classes, raised, data.classes or {})
     return dict(sorted(tallies.items()))
 
 
@@ -94,6 +95,7 @@ def _count(
     tallies: defaultdict[str, Alarms],
     events: list[Event],
     spans: list[tuple[float, float, str]],
+    classes: list[str],
     raised: set[str],
     renamed: Mapping[str, str],
 ) -> None:
@@ -102,6 +104,7 @@ def _count(
     left = [event for event in events if event.event in raised and event.start is not None]
     for start, end, label in spans:
         tally, name = tallies[label], str(as_classes(np.array([label]), renamed)[0])
+        name = spelled_as(name, classes)
         tally.count, tally.hours = (
             tally.count + 1,
             tally.hours + max(0, min(end, length) - start) / _HOUR,

@@ -3,8 +3,10 @@
 import numpy as np
 
 from covey.data import wearables
+from covey.data.readers import amplitudes
 from covey.data.tables import headings
 from covey.data.tables.delimited import read_lines
+from covey.data.wearables import mhealth
 from covey.data.wearables.rows import columns_of, rows_of
 from covey.errors import CoveyError
 from covey.experiment.data_settings import Data
@@ -15,7 +17,6 @@ from covey.experiment.table_settings import plain_name
 TIME = "time"
 """The column of seconds, in a stream that joins sensors which had a file each in training."""
 
-_MHEALTH_RATE = 50
 _EXAMPLES = 16
 _TO_TELL = 10  # lines, to tell a title from the table where no column has a known name
 
@@ -64,9 +65,9 @@ class Columns:
             timed = TIME in heading.places
             clock = {"time": TIME if timed else None, "rate": None if timed else self.rate}
             self._sensor = sensor.model_copy(update=clock)
-        elif not sensor.channels:  # amplitudes: every other column
-            left_out = {"", *map(plain_name, named)}
-            channels = [name for name in heading.names if plain_name(name) not in left_out]
+        elif not sensor.channels:
+            for name in (channels := amplitudes.channels(heading.names, data)):
+                heading.place(name, "it")
             self._sensor = sensor.model_copy(update={"channels": channels})
         self._heading, self._examples = heading, []
         return heading.above
@@ -117,4 +118,4 @@ def _sensor(data: Data, rate: float) -> Sensor:
         return Sensor(name="all", channels=layout.channels(data), rate=rate)
     every = layout.channels(data.model_copy(update={"channels": None}))
     numbers = [str(every.index(name) + 1) for name in layout.channels(data)]
-    return Sensor(name="all", channels=numbers, rate=_MHEALTH_RATE)
+    return Sensor(name="all", channels=numbers, rate=mhealth.RATE)

@@ -32,6 +32,9 @@ class Decoder(Protocol):
     def feed(self, content: bytes, pause: bool = False) -> Iterator[Part]:
         """The readings that these bytes complete. In a `pause`, it waits for no more."""
 
+    def finish(self) -> Iterator[Part]:
+        """The readings that are left once the input has ended."""
+
 
 def decoder_for(experiment: Experiment) -> Decoder:
     """What reads a stream in this experiment's format."""
@@ -84,6 +87,10 @@ class Captures:
         if pause:
             self._tuning.reopen()
             self._choosing = True
+
+    def finish(self) -> Iterator[Part]:
+        """A record states its length, so one that is cut short is left out."""
+        return self.feed(b"", pause=True)
 
     def _read(self) -> Iterator[Part]:
         content, self._records, self._count = self._framer.opening + self._records, b"", 0

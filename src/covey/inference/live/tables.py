@@ -10,6 +10,7 @@ import numpy as np
 from covey import limits
 from covey.data.content import as_reason
 from covey.data.readers.formats import mistaken
+from covey.data.recording import LARGEST
 from covey.errors import CoveyError, UnreadableError
 from covey.experiment.schema import Experiment
 from covey.inference.live.columns import Columns
@@ -19,7 +20,6 @@ from covey.inference.live.timeline import Part
 log = logging.getLogger("covey")
 
 _MOST_FAULTS = 64  # failed readings of one part, after which the rest of it is given up
-_LARGEST = 1e18  # whose square is still a float32
 
 
 class Tables:
@@ -47,12 +47,12 @@ class Tables:
             self._rest, self._cut = "", True
 
     def feed(self, content: bytes, pause: bool = False) -> Iterator[Part]:
-        """A last line without its end may be cut short, so it is never read."""
+        """A line waits for its end, even through a pause: the writer may be within a number."""
         if self._origin is None and (reason := mistaken(content, "amplitudes")):
             raise UnreadableError(reason)
         lines, self._faults = self._find_header(self._lines(content), pause), 0
         for times, values in self._parsed(lines) if lines else ():
-            filled = np.abs(values) < _LARGEST
+            filled = np.abs(values) < LARGEST
             # Sensors that share a table may each leave their columns blank in the others' rows.
             sound = np.isfinite(times) & (filled.any(1) if self._fuser else filled.all(1))
             values = np.where(filled, values, np.nan)
@@ -66,6 +66,11 @@ class Tables:
                 self.trouble = f"its column {blank} is blank"
         if pause and self._fuser:
             yield from self._fuser.release(everything=True)
+
+    def finish(self) -> Iterator[Part]:
+        """The last line needs no end, as in a whole file."""
+        self._rest += self._text.decode(b"", final=True) + "\n"
+        return self.feed(b"", pause=True)
 
     def _lines(self, content: bytes) -> list[str]:
         *lines, rest = re.split(r"[\r\n]+", self._rest + self._text.decode(content))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from covey.data.spellings import spelled_as
 from covey.errors import CoveyError, UnreadableError, suggestion
 from covey.inference.live.decoding import decoder_for
 from covey.inference.live.events import END, NO_SIGNAL, SIGNAL, WINDOW, Event
@@ -15,6 +16,7 @@ from covey.inference.live.timeline import Part, Readings, Timeline
 from covey.inference.live.votes import Detection, Votes
 from covey.inference.live.windows import Windower
 from covey.inference.predictor import Predictor
+from covey.text import undecodable
 
 SILENCE = 5.0  # seconds
 
@@ -41,7 +43,8 @@ def watched(predictor: Predictor, names: Sequence[str] | None) -> list[int]:
     classes = [str(label) for label in predictor.problem.classes or ()]
     if not (predictor.experiment.signal and classes):
         raise CoveyError("This model takes rows, and not a sensor's stream. Use covey predict.")
-    for name in names or ():
+    names = [spelled_as(name, classes) for name in names or ()]
+    for name in names:
         if name not in classes:
             raise CoveyError(f"--event: there is no class {name!r}. {suggestion(name, classes)}")
     if names:
@@ -90,11 +93,13 @@ class Watcher:
                 else:
                     yield from self._take(self._decoder.feed(part))
                     yield from self._listen(bool(part))
-            yield from self._take(self._decoder.feed(b"", pause=True))
+            yield from self._take(self._decoder.finish())
             for readings in self._timeline.release():
                 yield from self._add(readings)
             if self._windower is None and self._decoder.trouble:
                 raise UnreadableError(self._decoder.trouble)
+        except UnicodeError:  # UTF-16 without its first mark fails, even where errors are replaced
+            raise undecodable(name, self._predictor.experiment.data.encoding) from None
         except UnreadableError as error:
             model = f"this {self._predictor.experiment.data.format} model"
             raise CoveyError(f"{name} cannot be watched with {model}: {error}.") from None
