@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 import covey
-from covey.experiment.loading import parse_override
+from covey.experiment.overrides import parse_override
 
 SCENARIOS = [str(number) for number in range(17, 23)]
 

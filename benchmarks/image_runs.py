@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import mean
 
 import covey
-from covey.experiment.loading import parse_override
+from covey.experiment.overrides import parse_override
 
 HEADER = "| Case | Test accuracy | Each seed | Longest run (s) |\n|---|---|---|---|"
 

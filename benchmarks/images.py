@@ -15,10 +15,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from covey.data.findings import Findings
 from covey.data.images import copies, finding
 from covey.data.images.decoding import fit
 from covey.data.loading import load_clients
-from covey.data.samples import Findings
 from covey.experiment.loading import load
 from covey.experiment.schema import Experiment
 

@@ -7,9 +7,10 @@ import pandas as pd
 from capture_files import channel, esp32
 
 import covey
+from covey.data.findings import Findings
 from covey.data.images import finding
 from covey.data.loading import load_clients
-from covey.data.samples import Findings, join
+from covey.data.samples import join
 from covey.errors import CoveyError
 from covey.filtering import lines, recordings
 from covey.filtering.columns import Layout

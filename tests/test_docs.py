@@ -15,7 +15,8 @@ from manual import PAGES, ROOT, blocks, covey_commands, job, lines
 
 import covey
 from covey.cli.main import app
-from covey.experiment.loading import parse_override, recipes
+from covey.experiment.loading import recipes
+from covey.experiment.overrides import parse_override
 from covey.experiment.schema import Experiment
 
 DOCS = ROOT / "docs"

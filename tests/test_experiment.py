@@ -6,7 +6,8 @@ import pytest
 
 import covey
 from covey import CoveyError
-from covey.experiment.loading import parse_override, recipes
+from covey.experiment.loading import recipes
+from covey.experiment.overrides import parse_override
 
 
 def overridden(*texts, source="csi-activity"):

@@ -1,6 +1,8 @@
-"""From bytes to text, and the form in which names are compared."""
+"""From bytes to text, and the forms in which names are compared and sorted."""
 
+import re
 import unicodedata
+from collections.abc import Iterable
 
 from covey.errors import CoveyError
 
@@ -32,3 +34,32 @@ def folded(name: str) -> str:
     True
     """
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def plain_name(name: str) -> str:
+    """The form in which column names are compared.
+
+    >>> plain_name(" Dry_Bulb ") == plain_name("drybulb")
+    True
+    """
+    return "".join(unicodedata.normalize("NFKC", name).replace("_", " ").split()).casefold()
+
+
+def refuse_near_twins(values: Iterable[str], what: str) -> None:
+    """`Fall` beside `fall` is one thing typed twice, or two things; only the user knows which."""
+    seen: dict[str, str] = {}
+    for value in values:
+        plain = unicodedata.normalize("NFKC", value).strip().rstrip(".").casefold()
+        if (twin := seen.setdefault(plain, value)) != value:
+            raise CoveyError(
+                f"The {what} is spelled both {twin!r} and {value!r}. If they are the same, rename "
+                "one to match; if not, give them clearly different names."
+            )
+
+
+def natural(name: int | str) -> list[tuple[int, str]]:
+    """A sort key that puts `p2` before `p10`."""
+    if isinstance(name, int):
+        return [(name, "")]
+    parts = re.findall(r"([0-9]{1,18})|([^0-9]+)", name)
+    return [(int(digits) if digits else 10**18, text) for digits, text in parts] + [(-1, name)]

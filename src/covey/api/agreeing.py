@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from covey.api import personalising
 from covey.api.fingerprints import fingerprints
 from covey.clients.host import Host
-from covey.data.samples import Findings
+from covey.data.findings import Findings
 from covey.errors import CoveyError, listing
 from covey.experiment.schema import Experiment
 from covey.federation import privacy

@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from covey.data.findings import Findings
 from covey.data.loading import Loaded, load_clients
-from covey.data.samples import Findings, holding
+from covey.data.samples import holding
 from covey.experiment.loading import Source, load
 from covey.experiment.schema import Experiment
 from covey.fleets.processes import cores

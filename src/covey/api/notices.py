@@ -3,7 +3,7 @@
 import logging
 from typing import Any
 
-from covey.data.samples import Findings
+from covey.data.findings import Findings
 from covey.errors import listing
 from covey.experiment.schema import Experiment
 from covey.runs import wording

@@ -28,7 +28,7 @@ ResumeOption = Annotated[bool, typer.Option("--resume", help="Continue the run i
 
 def parsed(overrides: list[str] | None) -> dict[str, Any]:
     """The values of `--set`, by dotted key."""
-    from covey.experiment.loading import parse_override
+    from covey.experiment.overrides import parse_override
 
     return dict(map(parse_override, overrides or ()))
 

@@ -8,7 +8,8 @@ from covey.experiment.schema import Experiment
 from covey.federation.messages import Train
 from covey.models.state import Tensors
 from covey.privacy.secret import Secret
-from covey.statistics.holdings import Holding, Label, natural
+from covey.statistics.holdings import Holding, Label
+from covey.text import natural
 from covey.updates import attacks, privacy
 from covey.updates.compression import compress
 from covey.updates.updates import Update, Updates, measure, message, screen, total

@@ -11,12 +11,13 @@ import numpy as np
 from covey import limits
 from covey.data import splits
 from covey.data.archives import check_archive
-from covey.data.samples import TEST, ClientData, Findings, Inputs, Samples, by_split
+from covey.data.findings import Findings
+from covey.data.samples import TEST, ClientData, Inputs, Samples, by_split
 from covey.errors import CoveyError, listing
 from covey.experiment.split_settings import Split
 from covey.folders import plain_path, walk
 from covey.randomness import derive
-from covey.statistics.holdings import natural
+from covey.text import natural
 
 TARGET_KEYS = ("y", "label", "labels", "target", "targets")
 

@@ -14,8 +14,7 @@ from covey.data.tables.sources import field_values
 from covey.data.tables.table import Table
 from covey.errors import CoveyError, listing, suggestion
 from covey.experiment.data_settings import Data
-from covey.statistics.holdings import refuse_near_twins
-from covey.text import folded
+from covey.text import folded, refuse_near_twins
 
 COLUMNS = ("file", "start", "end", "label")
 _ROUNDING = 1e-6  # seconds

@@ -6,8 +6,7 @@ import numpy as np
 
 from covey.data.spellings import is_among
 from covey.errors import CoveyError, suggestion
-from covey.statistics.holdings import natural
-from covey.text import folded
+from covey.text import folded, natural
 
 ANY_OTHER = "*"
 

@@ -6,13 +6,18 @@ from functools import partial
 from typing import Any
 
 from covey.data import arrays, recordings, splits
+from covey.data.describing import describe_split
+from covey.data.findings import Findings
+from covey.data.given import add_given
 from covey.data.labels import check_classes
 from covey.data.partitions import partition
-from covey.data.samples import ClientData, Findings, Samples, holding
+from covey.data.samples import ClientData, holding
 from covey.data.sources import source
 from covey.errors import CoveyError, EmptySplitError
 from covey.experiment.schema import Experiment
-from covey.statistics.holdings import natural
+from covey.text import natural
+
+_IDLE_SHARES = {"none": {"test", "validation"}, "given": {"test"}, "recording": set[str]()}
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,7 @@ def load_clients(
             if folder and "train" not in given
             else {}
         )
-        findings.fields = {"client": sorted(_add_given(whole, given), key=natural)}
+        findings.fields = {"client": sorted(add_given(whole, given), key=natural)}
         experiment, clients = _split_arrays(experiment, whole)
     _check_splits(experiment, clients)
     if experiment.partition.kind != "field":
@@ -91,7 +96,7 @@ def load_clients(
 
         # A copy, since the fleet empties the mapping as it hands clients to its workers.
         diagnose = partial(diagnostics.diagnose, experiment, dict(clients))
-    split = _describe_split(experiment, clients)
+    split = describe_split(experiment, clients)
     if experiment.images and not experiment.images.report_names:
         from covey.data.images.describing import without_names
 
@@ -104,47 +109,6 @@ def _with_validation(experiment: Experiment) -> Experiment:
     kind, stop = experiment.split.kind, experiment.stop
     unasked = kind == "none" or (kind == "given" and not (stop.active and stop.on == "validation"))
     return experiment.fill("split", validation=0.0 if unasked else 0.1)
-
-
-def _add_given(clients: dict[str, ClientData], given: Mapping[str, Any]) -> dict[str, ClientData]:
-    parts = {
-        (name, split): part
-        for split, value in given.items()
-        for name, part in _by_client(value, "all" if split == "train" else split).items()
-    }
-    names = {key: f"Client {key[0]!r} ({key[1]})" for key in parts}
-    found: dict[tuple[str, str], Samples] = {}
-    if datasets := {key: part for key, part in parts.items() if _is_dataset(part)}:
-        from covey.data.datasets import read_datasets
-
-        found = read_datasets(datasets, names)
-    for (name, split), part in parts.items():
-        samples = found.get((name, split)) or arrays.as_samples(part, names[name, split])
-        if not len(samples):
-            raise CoveyError(f"{names[name, split]} has no samples. Leave it out.")
-        clients.setdefault(name, {})[split] = samples
-    return clients
-
-
-def _by_client(value: Any, alone: str) -> dict[str, Any]:
-    """Clients come as a dict by name, or a list. Anything else is one set of samples."""
-    if isinstance(value, Mapping) and all(map(_is_client, value.values())):
-        return {str(name): part for name, part in value.items()}
-    if isinstance(value, list) and all(map(_is_client, value)):
-        return {f"client-{number + 1}": part for number, part in enumerate(value)}
-    return {alone: value}
-
-
-def _is_client(value: Any) -> bool:
-    pair = isinstance(value, tuple | list) and len(value) == 2
-    return pair or isinstance(value, Mapping) or _is_dataset(value)
-
-
-def _is_dataset(value: Any) -> bool:
-    if hasattr(value, "batch_sampler"):
-        raise CoveyError("Pass the DataLoader's .dataset; training.batch_size sets the batches.")
-    plain = isinstance(value, tuple | list | str | Mapping) or hasattr(value, "__array__")
-    return hasattr(value, "__getitem__") and not plain
 
 
 def _split_arrays(
@@ -190,9 +154,6 @@ def _refuse_copies(clients: dict[str, ClientData]) -> None:
             )
 
 
-_IDLE_SHARES = {"none": {"test", "validation"}, "given": {"test"}, "recording": set[str]()}
-
-
 def _check_splits(experiment: Experiment, clients: dict[str, ClientData]) -> None:
     split = experiment.split
     if isinstance(split, splits.SiteSplit):
@@ -208,44 +169,3 @@ def _check_splits(experiment: Experiment, clients: dict[str, ClientData]) -> Non
             f"split.kind {split.kind!r} leaves nothing to test on: the recordings are too few, too "
             "short, unusable, or copies of training files. Raise split.test or choose another kind."
         )
-
-
-def _describe_split(experiment: Experiment, clients: dict[str, ClientData]) -> str:
-    split = experiment.split
-    share = f"fold {split.fold} of {split.folds}" if split.folds else f"{split.test * 100:g}%"
-    grouped = all(it.recording is not None for data in clients.values() for it in data.values())
-    if not any("test" in data for data in clients.values()):
-        return "No test data was set aside, so this run cannot say how the model does on new data."
-    if (own := source(experiment)) and (words := own.describe_split(experiment)):
-        return words
-    match split.kind:
-        case "recording" if grouped and split.stratified is False:
-            return (
-                f"About {share} of the recordings were set aside, whole, each by its own draw. "
-                "The same clients trained, so this does not show how the model does for a new one."
-            )
-        case "recording" if grouped:
-            return (
-                f"Each client set aside {share} of its recordings, whole and in proportion to "
-                "their classes. The same clients trained, so this does not show how the model does "
-                "for a new one."
-            )
-        case "recording":
-            cure = "set columns.recording" if experiment.columns else "add a `recording` array"
-            return (
-                f"Each client set aside {share} of its rows, each taken as a recording of its own. "
-                f"If rows overlap or share a source, this is optimistic: {cure}."
-            )
-        case "time":
-            rows = "client's readings" if experiment.series else "client's rows"
-            series = "recording" if experiment.data.recordings else rows
-            return f"The last {share} of each {series} was set aside, and training saw none of it."
-        case "holdout":
-            held = [f"{key} is {' or '.join(it)}" for key, it in (split.holdout or {}).items()]
-            return f"Everything where {' and '.join(held)} was set aside, and never trained on."
-        case "given":
-            return "The test set came with the data."
-    return (
-        f"{share} of the samples were drawn at random. Windows of one recording fall on both "
-        "sides, so the scores are optimistic."
-    )

@@ -6,14 +6,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
-from covey.data.samples import Findings
+from covey.data.findings import Findings
 from covey.data.spellings import Spellings, is_among
 from covey.data.splits import SiteData
 from covey.errors import CoveyError, listing, suggestion
 from covey.experiment.data_settings import Data
 from covey.folders import plain_path, walk
-from covey.statistics.holdings import natural, refuse_near_twins
-from covey.text import folded
+from covey.text import folded, natural, refuse_near_twins
 
 _TOKEN = re.compile(r"(\{[^{}]*\}|\*\*/|\*)")
 

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from covey.data import sides, splits, wearables
+from covey.data.findings import Findings
 from covey.data.labels import as_classes, check_classes
 from covey.data.patterns import Pattern, Source, check_only, check_spelling, choose, find, respelled
 from covey.data.preparing import Preparer, Windows
 from covey.data.readers import amplitudes
-from covey.data.samples import TRAIN, ClientData, Findings, Samples
+from covey.data.samples import TRAIN, ClientData, Samples, client_name
 from covey.data.sides import Entry
 from covey.data.spellings import Spellings, changed
 from covey.data.wearables.triads import with_triads
@@ -130,7 +131,7 @@ def read_clients(
     owned = defaultdict(list)
     for entry in (entry.of_labels(wanted) for entry in entries):
         if len(entry.labels):
-            owned["/".join(entry.source.fields[k] for k in client_fields) or "all"].append(entry)
+            owned[client_name(entry.source.fields, client_fields)].append(entry)
             if experiment.evaluation.unit == "recording":
                 _check_one_class(entry, data.classes or {})
     entries.clear()

@@ -1,14 +1,13 @@
 """Samples, and a client's share of them."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 from xxhash import xxh3_128
 
-from covey.data.traffic import Traffic
 from covey.errors import CoveyError
 from covey.statistics.holdings import SPLITS, Holding, Label, Layout
 
@@ -139,6 +138,11 @@ ClientData = dict[str, Samples]
 """One client's samples by split. An empty split is absent."""
 
 
+def client_name(fields: Mapping[str, str], keys: Iterable[str]) -> str:
+    """Who holds the data with these fields, where `keys` are those of `data.client`."""
+    return "/".join(fields[key] for key in keys) or "all"
+
+
 def by_split(samples: Samples, side: np.ndarray) -> ClientData:
     """Sort rows by `side`: `TRAIN`, `VALIDATION`, `TEST`, or anything else to be left out."""
     rows = {split: np.flatnonzero(side == code) for code, split in enumerate(SPLITS)}
@@ -185,30 +189,3 @@ def _digest(data: ClientData) -> str:
             digest.update(f"{split} {key} {array.shape} {array.dtype.str}".encode())
             digest.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return digest.hexdigest()
-
-
-@dataclass
-class Findings:
-    """What was noticed in the files. Each mapping is from a file's name to the reason."""
-
-    files: int = 0
-    skipped: dict[str, str] = field(default_factory=dict)
-    """Recordings that could not be used at all."""
-    damaged: dict[str, str] = field(default_factory=dict)
-    """Recordings that were used in part."""
-    ignored: dict[str, str] = field(default_factory=dict)
-    """Files that are not data."""
-    fields: dict[str, list[str]] = field(default_factory=dict)
-    """The values of each field that a holdout can name."""
-    notes: list[str] = field(default_factory=list)
-    """How tables or images were understood, in sentences."""
-    traffic: dict[str, Traffic] = field(default_factory=dict)
-    """How the packets of each recording arrived."""
-    readings: list[list[int]] = field(default_factory=list)
-    """The shapes that one reading has. They tell the hardware, and nothing of a person."""
-    left_out: dict[str, str] = field(default_factory=dict)
-    """Images that are not scored, since the model has met them or their patient."""
-    examples: dict[str, list[str]] = field(default_factory=dict)
-    """Images of each class that the user asked to see, as PNG files in base 64."""
-    named: bool = True
-    """Whether files go by their names, and not by numbers."""

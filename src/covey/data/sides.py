@@ -5,15 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from covey.data import splits
+from covey.data.findings import Findings
 from covey.data.patterns import Pattern, Source
 from covey.data.preparing import Windows
-from covey.data.samples import TEST, TRAIN, VALIDATION, Findings
+from covey.data.samples import TEST, TRAIN, VALIDATION
 from covey.data.spellings import among
 from covey.data.wearables import sensors
 from covey.experiment.data_settings import Data
 from covey.experiment.schema import Experiment
 from covey.experiment.split_settings import Split
-from covey.statistics.holdings import natural
+from covey.text import natural
 
 LAST = "last"
 """In a holdout, each client's own highest value of the field."""

@@ -4,7 +4,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Protocol, cast
 
-from covey.data.samples import ClientData, Findings, Inputs
+from covey.data.findings import Findings
+from covey.data.samples import ClientData, Inputs
 from covey.experiment.schema import Experiment
 
 _HOMES = {"images": "images", "boxes": "blockage", "frames": "blockage"}

@@ -12,7 +12,7 @@ from covey.errors import CoveyError, listing, suggestion
 from covey.experiment.data_settings import Data
 from covey.experiment.split_settings import Split
 from covey.randomness import derive, derive_each
-from covey.statistics.holdings import natural
+from covey.text import natural
 
 LEFT_OUT = -1
 
@@ -63,6 +63,11 @@ def draw(
                 taken = np.diff(np.floor(start / 2**63 + share * np.arange(len(free) + 1))) > 0
             side[np.array(free)[taken]] = code
     return side
+
+
+def share_in_words(split: Split) -> str:
+    """How much is tested on."""
+    return f"fold {split.fold} of {split.folds}" if split.folds else f"{split.test * 100:g}%"
 
 
 def commonest(labels: np.ndarray, unit: np.ndarray) -> np.ndarray:

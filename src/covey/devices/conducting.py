@@ -12,8 +12,8 @@ from covey.api.result import report
 from covey.api.simulation import OnRound, Simulation
 from covey.clients.host import Host
 from covey.clients.runtime import tuned
+from covey.data.findings import Findings
 from covey.data.loading import Loaded
-from covey.data.samples import Findings
 from covey.devices import admission, board, terms
 from covey.devices.board import OnDevices
 from covey.errors import CoveyError, DivergedError, listing

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from covey.data.findings import Findings
 from covey.data.loading import Loaded, load_clients
 from covey.data.patterns import Pattern, find
-from covey.data.samples import ClientData, Findings, Samples, join
+from covey.data.samples import ClientData, Samples, join
 from covey.data.splits import SiteData, SiteSplit
 from covey.errors import CoveyError, suggestion
 from covey.experiment.data_settings import Data

@@ -12,11 +12,11 @@ from covey.errors import CoveyError, listing
 from covey.experiment.loading import load
 from covey.experiment.schema import Experiment
 from covey.experiment.section import Section
-from covey.experiment.table_settings import plain_name
 from covey.fleets.network.protocol import Terms
 from covey.models.building import UserCode
 from covey.runs.resuming import dotted
 from covey.strategies import Strategy
+from covey.text import plain_name
 
 # What would make a device run code or fetch a file, and how its owner supplies it instead.
 _OWNERS = {

@@ -13,8 +13,9 @@ from covey.experiment.section import BadKey, Only, Section
 from covey.experiment.sensor_settings import Name, Sensor, TimeUnit
 from covey.experiment.signal_settings import FOR_WEARABLES, Signal
 from covey.experiment.split_settings import Partition, Scaling, Split
-from covey.experiment.table_settings import Columns, Forecast, Series, plain_name
+from covey.experiment.table_settings import Columns, Forecast, Series
 from covey.experiment.values import Positive, Texts
+from covey.text import plain_name
 
 _CAPTURES = ("intel5300", "picoscenes", "esp32", "nexmon", "atheros")
 _DATA_SETS = ("hapt", "uci-har", "realworld", "mhealth")

@@ -89,17 +89,26 @@ class Signal(Section):
         """Whether every feature is a description of motion, which suits any antennas."""
         return set(self.features) <= OF_ANY_CHANNELS.keys()
 
+    @property
+    def fused(self) -> list[str]:
+        """The features in a window's order. Discriminants later take the place of the first."""
+        return sorted(self.features, key=lambda name: name != self.lda)
+
     def width(self, feature: str, channels: int) -> int:
         """How many values one of the features gives for a window."""
         each = {"amplitude": self.length, "statistics": 5, "differences": self.length - 1}
         each["fft"] = self.length // 2 + 1
         return OF_ANY_CHANNELS.get(feature) or each[feature] * channels
 
+    def channels_in(self, total: int) -> int:
+        """How many channels a window had, whose features are a vector of `total` values."""
+        fixed, with_one = (sum(self.width(it, n) for it in self.features) for n in (0, 1))
+        return (total - fixed) // max(1, with_one - fixed)
+
     def lda_inputs(self, total: int) -> int:
         """How many values at the start of a vector of `total` go into discriminant analysis."""
         assert self.lda
-        fixed, with_one = (sum(self.width(it, n) for it in self.features) for n in (0, 1))
-        return self.width(self.lda, (total - fixed) // max(1, with_one - fixed))
+        return self.width(self.lda, self.channels_in(total))
 
     @model_validator(mode="after")
     def _on_the_clock(self) -> Self:

@@ -1,6 +1,5 @@
 """What the columns of a table mean: plain features with a label, or a series to forecast."""
 
-import unicodedata
 from typing import Annotated, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -8,19 +7,11 @@ from pydantic import Field, model_validator
 
 from covey.experiment.section import BadKey, Only, Section
 from covey.experiment.values import Count, Texts
+from covey.text import plain_name
 
 Range = tuple[float, float]
 
 DAY, WEEK = 24, 168  # hours
-
-
-def plain_name(name: str) -> str:
-    """The form in which column names are compared.
-
-    >>> plain_name(" Dry_Bulb ") == plain_name("drybulb")
-    True
-    """
-    return "".join(unicodedata.normalize("NFKC", name).replace("_", " ").split()).casefold()
 
 
 class Columns(Section):

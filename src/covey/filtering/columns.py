@@ -10,8 +10,8 @@ from typing import Any, cast
 from covey.data.tables.headings import is_word
 from covey.errors import CoveyError
 from covey.experiment.data_settings import Data
-from covey.experiment.table_settings import plain_name
 from covey.filtering.settings import MOST_CHANNELS
+from covey.text import plain_name
 
 _SPAN = r"([1-9][0-9]{0,5})(?:-([1-9][0-9]{0,5}))?"
 _SPANS = re.compile(rf"{_SPAN}(?:, ?{_SPAN})*")

@@ -10,14 +10,15 @@ import numpy as np
 import pandas as pd
 
 from covey.data.spellings import Spellings, is_among
-from covey.data.tables.files import PARQUET, TEXT, WORKBOOKS, read_tables
+from covey.data.tables.endings import PARQUET, TEXT, WORKBOOKS
+from covey.data.tables.files import read_tables
 from covey.data.tables.numbers import numbers
 from covey.data.tables.sources import field_values
 from covey.data.tables.table import Table
 from covey.errors import CoveyError, suggestion
 from covey.filtering.columns import Layout, as_options, positional
 from covey.folders import walk
-from covey.statistics.holdings import natural
+from covey.text import natural
 
 _SUFFIXES = {*TEXT, *PARQUET, *WORKBOOKS, ".log"}
 _PROSE = re.compile(r"(readme|licen[cs]e).*", re.IGNORECASE)

@@ -9,9 +9,9 @@ import pyarrow.compute as pc
 
 from covey.data.tables.headings import is_word
 from covey.data.tables.table import Table
-from covey.experiment.table_settings import plain_name
 from covey.filtering.recordings import Recordings
 from covey.runs.report.tables import inert
+from covey.text import plain_name
 
 _TEXT = pa.large_string()
 _ORDINARY = r'^(?:-?[0-9]+(?:\.[0-9]+)?|[\pL\pN][^",;\r\n]*|)$'  # needs no apostrophe or quotes

@@ -20,9 +20,7 @@ def describe(values: np.ndarray, starts: np.ndarray, signal: Signal) -> np.ndarr
     would carry later readings into a window, and so test data into training.
     """
     if signal.only_motion and not signal.denoises:  # overlapping windows can share their work
-        parts = [
-            _MOTION[name](values, signal.rate, starts, signal.length) for name in _order(signal)
-        ]
+        parts = [_MOTION[name](values, signal.rate, starts, signal.length) for name in signal.fused]
         return np.concatenate(parts, 1)
     flat, shape = values.reshape(len(values), -1), values.shape[1:]
     size = max(1, _BATCH_VALUES // (signal.length * flat.shape[1]))
@@ -81,7 +79,7 @@ def _denoised(windows: np.ndarray, signal: Signal) -> np.ndarray:
 
 def _fused(windows: np.ndarray, shape: tuple[int, ...], signal: Signal) -> np.ndarray:
     parts = []
-    for name in _order(signal):
+    for name in signal.fused:
         if name in _MOTION:
             end_to_end = windows.swapaxes(1, 2).reshape(-1, *shape)
             starts = np.arange(len(windows)) * signal.length
@@ -93,8 +91,3 @@ def _fused(windows: np.ndarray, shape: tuple[int, ...], signal: Signal) -> np.nd
         else:
             parts.append(np.diff(windows) if name == "differences" else windows)
     return np.concatenate([part.reshape(len(part), -1, 1) for part in parts], 1)
-
-
-def _order(signal: Signal) -> list[str]:
-    """Discriminant analysis later takes the place of the vector's start."""
-    return sorted(signal.features, key=lambda name: name != signal.lda)

@@ -48,9 +48,7 @@ def feature(experiment: Experiment, values: int) -> list[int]:
     """Where the features that floors need lie, in a window of so many values."""
     signal = experiment.signal
     assert signal
-    order = sorted(signal.features, key=lambda name: name != signal.lda)
-    fixed, with_one = (sum(signal.width(it, n) for it in order) for n in (0, 1))
-    channels = (values - fixed) // max(1, with_one - fixed)
+    order, channels = signal.fused, signal.channels_in(values)
     before = sum(signal.width(it, channels) for it in order[: order.index("motion")])
     return [before + place for place in _FEATURES]
 

@@ -1,7 +1,5 @@
 """What a client says that it holds, and the learning problem that all holdings add up to."""
 
-import re
-import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -12,6 +10,7 @@ from covey.errors import CoveyError
 from covey.statistics.discriminants import Projection
 from covey.statistics.floors import Floors
 from covey.statistics.moments import Scaler
+from covey.text import natural, refuse_near_twins
 
 SPLITS = ("train", "validation", "test")
 
@@ -90,14 +89,6 @@ class Problem:
         return order[np.searchsorted(self.classes, labels, sorter=order)]
 
 
-def natural(name: Label) -> list[tuple[int, str]]:
-    """A sort key that puts `p2` before `p10`."""
-    if isinstance(name, int):
-        return [(name, "")]
-    parts = re.findall(r"([0-9]{1,18})|([^0-9]+)", name)
-    return [(int(digits) if digits else 10**18, text) for digits, text in parts] + [(-1, name)]
-
-
 def agree(holdings: Mapping[str, Holding]) -> Problem:
     """Check that the clients hold the same kind of data, and list the classes of them all."""
     first_name, first = next(iter(holdings.items()))
@@ -126,18 +117,6 @@ def class_counts(holdings: Iterable[Holding], classes: list[Label], split: str) 
         for label, count in zip(holding.labels, holding.label_counts.get(split, ()), strict=False):
             counts[label] += count
     return list(counts.values())
-
-
-def refuse_near_twins(values: Iterable[str], what: str) -> None:
-    """`Fall` beside `fall` is one thing typed twice, or two things; only the user knows which."""
-    seen: dict[str, str] = {}
-    for value in values:
-        plain = unicodedata.normalize("NFKC", value).strip().rstrip(".").casefold()
-        if (twin := seen.setdefault(plain, value)) != value:
-            raise CoveyError(
-                f"The {what} is spelled both {twin!r} and {value!r}. If they are the same, rename "
-                "one to match; if not, give them clearly different names."
-            )
 
 
 def _layouts(holding: Holding) -> str:

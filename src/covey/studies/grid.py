@@ -12,8 +12,9 @@ from typing import Any
 
 from covey import limits
 from covey.errors import CoveyError, suggestion
-from covey.experiment.loading import Source, load, parse_override
+from covey.experiment.loading import Source, load
 from covey.experiment.nesting import parse_toml
+from covey.experiment.overrides import parse_override
 from covey.experiment.schema import Experiment
 
 Values = dict[str, Any]

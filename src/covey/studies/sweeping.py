@@ -15,6 +15,7 @@ from covey.api.result import FilePath
 from covey.api.running import out_folder
 from covey.errors import CoveyError
 from covey.experiment.loading import Source
+from covey.files import stored
 from covey.fleets import processes
 from covey.fleets.channel import Frames
 from covey.studies import spreading
@@ -65,12 +66,12 @@ class Sweep:
         folder = SweepFolder(path)
         folder.plan()  # refuses what is no sweep, and a later format
         self.path, self.report = folder.path, folder.path / "report.html"
-        try:
-            self.summary: Row = json.loads((self.path / "summary.json").read_bytes())
-        except (OSError, ValueError):
-            raise CoveyError(f"The sweep in {self.path} has not ended. Resume it first.") from None
-        self.results: list[Row] = self.summary["results"]
-        self.runs: list[Row] = self.summary["runs"]
+        if not (file := self.path / "summary.json").exists():
+            raise CoveyError(f"The sweep in {self.path} has not ended. Resume it first.")
+        with stored(file, "Write it again with covey report.") as text:
+            self.summary: Row = json.loads(text)
+            self.results: list[Row] = self.summary["results"]
+            self.runs: list[Row] = self.summary["runs"]
 
     def __repr__(self) -> str:
         return f"Sweep({str(self.path)!r}, runs={self.summary['counts']})"

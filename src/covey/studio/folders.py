@@ -6,12 +6,13 @@ from pathlib import Path
 
 import panel as pn
 
+from covey.data.tables.endings import TABLES
 from covey.folders import is_stray
-from covey.statistics.holdings import natural
 from covey.studio.parts import Note, look, small_button
+from covey.text import natural
 
 _MOST = 500
-_FILES = (".npz", ".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".ods", ".parquet")
+_FILES = (".npz", *TABLES)
 
 
 class FolderList:

@@ -12,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from covey.errors import CoveyError
+from covey.files import stored, write_atomically
 from covey.runs.folder import DEVICES, RunFolder
-from covey.statistics.holdings import natural
 from covey.studio.jobs import Job
+from covey.text import natural
 
 _JOBS = ".studio"
 _SILENCE = 15  # seconds without a new devices.json, after which the server is taken to be gone
@@ -86,11 +87,8 @@ class Run:
 
     def devices(self) -> list[dict[str, Any]]:
         """What the server last said of each device."""
-        path = self.path / DEVICES
-        try:
-            return [dict(device) for device in json.loads(path.read_text("utf-8"))["devices"]]
-        except (OSError, ValueError, KeyError, TypeError):
-            raise CoveyError(f"{path} is damaged. Serving the run writes it again.") from None
+        with stored(self.path / DEVICES, "Serving the run writes it again.") as text:
+            return [dict(device) for device in json.loads(text)["devices"]]
 
     def resume(self) -> None:
         """Go on, unless another tab or a terminal already does."""
@@ -130,6 +128,6 @@ class Shelf:
                 if not run.path.exists():
                     run.job.home.mkdir(parents=True)
                     break
-        run.job.experiment.write_text(experiment, "utf-8")
+        write_atomically(run.job.experiment, experiment)
         run.job.start()
         return run

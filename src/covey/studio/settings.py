@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any, get_args
 
-from covey.experiment.loading import parse_override
+from covey.experiment.overrides import parse_override
 from covey.experiment.schema import Experiment
 from covey.experiment.section import Section
 

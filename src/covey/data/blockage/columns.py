@@ -11,9 +11,7 @@ from covey.data.tables.numbers import number, numbers
 from covey.data.tables.table import Table
 from covey.errors import CoveyError, listing
 from covey.experiment.blockage_settings import Blockage
-from covey.experiment.table_settings import plain_name
-from covey.statistics.holdings import natural, refuse_near_twins
-from covey.text import folded
+from covey.text import folded, natural, plain_name, refuse_near_twins
 
 _WORDS = {"clear": 0, "los": 0, "blocked": 1, "nlos": 1}
 _SILENCE = 1e-30
@@ -66,7 +64,7 @@ def status(table: Table, name: str) -> np.ndarray:
 def filled(table: Table, names: list[str]) -> np.ndarray:
     """Columns of numbers without a blank, as `[rows, columns]`."""
     values = numbers(table, names)
-    _refuse(table, names, np.isnan(values), "but every row needs one. Fill it in.")
+    table.refuse(names, np.isnan(values), "but every row needs one. Fill it in.")
     return values
 
 
@@ -76,17 +74,11 @@ def radio(table: Table, settings: Blockage) -> list[np.ndarray]:
     if settings.beam and settings.beams:
         beam = filled(table, names := named(table, settings.beam, "beam"))
         odd = (beam < 0) | (beam > settings.beams) | (beam % 1 != 0)
-        _refuse(table, names, odd, f"which is no index among blockage.beams = {settings.beams}.")
+        table.refuse(names, odd, f"which is no index among blockage.beams = {settings.beams}.")
         beam = beam / settings.beams
     if settings.power:
         power = filled(table, names := named(table, settings.power, "power"))
         if settings.power_unit == "linear":
-            _refuse(table, names, power < 0, "but blockage.power_unit is 'linear'. Is it 'dB'?")
+            table.refuse(names, power < 0, "but blockage.power_unit is 'linear'. Is it 'dB'?")
             power = 10 * np.log10(np.maximum(power, _SILENCE))
     return [beam.astype(np.float32), power.astype(np.float32)]
-
-
-def _refuse(table: Table, names: list[str], marked: np.ndarray, why: str) -> None:
-    for name, own in zip(names, marked.T, strict=True):
-        if own.any():
-            raise table.fault(name, own, why)

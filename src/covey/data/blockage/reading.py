@@ -11,7 +11,8 @@ from covey.data.blockage.frames import Camera, camera_of
 from covey.data.blockage.ready import read_windows
 from covey.data.blockage.sides import Block
 from covey.data.blockage.timelines import frame_files, read_timelines
-from covey.data.samples import Findings, Samples
+from covey.data.findings import Findings
+from covey.data.samples import Samples
 from covey.data.tables import sources
 from covey.errors import CoveyError
 from covey.experiment.blockage_settings import Blockage

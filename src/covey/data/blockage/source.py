@@ -5,7 +5,8 @@ from collections import defaultdict
 from covey.data import splits
 from covey.data.blockage import reading, sides
 from covey.data.blockage.unlabelled import read_unlabelled
-from covey.data.samples import ClientData, Findings
+from covey.data.findings import Findings
+from covey.data.samples import ClientData, client_name
 from covey.errors import CoveyError, listing
 from covey.experiment.blockage_settings import Blockage, Detector
 from covey.experiment.schema import Experiment
@@ -100,7 +101,7 @@ def read_clients(
         splits.check_holdout([block.fields for block in blocks], split)
     owned = defaultdict(list)
     for block in blocks:
-        owned["/".join(block.fields[key] for key in client) or "all"].append(block)
+        owned[client_name(block.fields, client)].append(block)
     sided = {name: sides.assign(name, own, experiment) for name, own in owned.items()}
     if split.kind != "random" and (count := sides.leave_out_overlaps([*sided.values()])):
         findings.notes.append(
@@ -113,7 +114,7 @@ def describe_split(experiment: Experiment) -> str | None:
     """How the test set was chosen, where the general wording does not fit."""
     split, settings = experiment.split, experiment.blockage
     same = "The same cameras trained, so this does not show how the model does at a new one."
-    share = f"fold {split.fold} of {split.folds}" if split.folds else f"{split.test * 100:g}%"
+    share = splits.share_in_words(split)
     if split.kind == "time":
         return f"The last {share} of each sequence was set aside, horizons included. {same}"
     if split.kind == "recording" and settings and settings.ready_windows:

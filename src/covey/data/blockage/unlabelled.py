@@ -19,7 +19,7 @@ from covey.experiment.blockage_settings import Blockage
 from covey.experiment.data_settings import Data
 from covey.experiment.schema import Experiment
 from covey.folders import walk
-from covey.statistics.holdings import natural
+from covey.text import natural
 
 
 def read_unlabelled(experiment: Experiment, path: Path) -> Inputs:

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 from PIL import Image
 
-from covey.data.samples import TEST, TRAIN, Findings, Samples
+from covey.data.findings import Findings
+from covey.data.samples import TEST, TRAIN, Samples
 from covey.errors import listing
 from covey.experiment.schema import Experiment
 from covey.randomness import generator

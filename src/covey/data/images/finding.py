@@ -3,17 +3,17 @@
 import os
 from pathlib import Path
 
+from covey.data.findings import Findings
 from covey.data.images import folders, medmnist
 from covey.data.images.catalogue import LABEL, Catalogue, check_count
 from covey.data.images.decoding import is_image
 from covey.data.patterns import Pattern, Source, matching
-from covey.data.samples import Findings
+from covey.data.tables.endings import TABLES
 from covey.errors import CoveyError, listing
 from covey.experiment.data_settings import Data
 from covey.folders import walk
-from covey.statistics.holdings import natural
+from covey.text import natural
 
-_TABLES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".pq")
 _TABLE_SETTINGS = ("sheet", "rename", "encoding", "decimal")
 _CHOICES = "Name a folder with a folder for each class, a table of files, or a MedMNIST .npz file."
 
@@ -38,7 +38,7 @@ def find(data: Data, findings: Findings) -> Catalogue:
     # Unzipping may have put a folder or two around everything.
     inmost = Path(os.path.commonpath({it.path.parent for it in images or others} or {path}))
     beside = [it for it in others if inmost.is_relative_to(it.path.parent)]
-    tables = [it for it in beside if it.path.suffix.lower() in _TABLES]
+    tables = [it for it in beside if it.path.suffix.lower() in TABLES]
     if tables and not data.pattern:
         from covey.data.images.table import read_among
 

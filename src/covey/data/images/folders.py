@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from covey.data import splits
+from covey.data.findings import Findings
 from covey.data.images.catalogue import LABEL, PATIENT, SITE, SPLIT, Catalogue, in_words
 from covey.data.images.names import are_sites, has_class, is_plain, may_be_people, spelling
 from covey.data.images.patients import is_patient
 from covey.data.patterns import Source
-from covey.data.samples import TRAIN, Findings
+from covey.data.samples import TRAIN
 from covey.errors import CoveyError
 
 _MASKS = {"masks", "mask"}

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from covey.data import splits
+from covey.data.findings import Findings
 from covey.data.images import copies
 from covey.data.images.catalogue import LABEL, SPLIT
 from covey.data.images.store import Decodes
-from covey.data.samples import TEST, TRAIN, VALIDATION, Findings
+from covey.data.samples import TEST, TRAIN, VALIDATION
 from covey.errors import CoveyError, EmptySplitError
 from covey.experiment.image_settings import Images
 from covey.experiment.schema import Experiment

@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from covey.data import splits
+from covey.data.findings import Findings
 from covey.data.images import describing
 from covey.data.images.catalogue import LABEL, SITE, SPLIT
 from covey.data.images.decoding import decode
 from covey.data.images.describing import describe_split
 from covey.data.labels import as_classes
 from covey.data.patterns import Source, check_spelling, choose, respelled
-from covey.data.samples import TRAIN, ClientData, Findings, Inputs, Samples, by_split
+from covey.data.samples import TRAIN, ClientData, Inputs, Samples, by_split, client_name
 from covey.errors import CoveyError, listing, suggestion
 from covey.experiment.image_settings import Images
 from covey.experiment.schema import Experiment
@@ -126,7 +127,7 @@ def _owners(
     experiment: Experiment, sources: list[Source], keys: list[str], findings: Findings
 ) -> tuple[Experiment, np.ndarray]:
     """Each image's client. Real sites take the place of simulated ones."""
-    owners = np.array(["/".join(it.fields[key] for key in keys) or "all" for it in sources])
+    owners = np.array([client_name(it.fields, keys) for it in sources])
     simulated = experiment.partition.kind != "field" and experiment.partition.clients > 1
     trains = [splits.named(it.fields.get(SPLIT, "")) in (None, TRAIN) for it in sources]
     if simulated and len(np.unique(owners[trains])) > 1:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from covey.data import splits
+from covey.data.findings import Findings
 from covey.data.images.catalogue import (
     LABEL,
     PATIENT,
@@ -18,8 +19,8 @@ from covey.data.images.catalogue import (
     in_words,
 )
 from covey.data.patterns import Source, meanings
-from covey.data.samples import Findings
-from covey.data.tables.files import TEXT, read_table
+from covey.data.tables.endings import TEXT
+from covey.data.tables.files import read_table
 from covey.data.tables.sources import field_values
 from covey.data.tables.table import Table
 from covey.errors import CoveyError, listing

@@ -13,7 +13,7 @@ from covey.data.recording import LARGEST, Recording
 from covey.errors import CoveyError, UnreadableError, listing
 from covey.experiment.data_settings import Data
 from covey.experiment.sensor_settings import PER_SECOND
-from covey.experiment.table_settings import plain_name
+from covey.text import plain_name
 
 if TYPE_CHECKING:
     from covey.data.tables.table import Table

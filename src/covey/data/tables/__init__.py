@@ -1,1 +1,1 @@
-"""Tables: CSV, TSV, Parquet and Excel. Importing any part of this package imports pandas."""
+"""Text, Parquet and Excel tables. All but `endings`, `headings` and `numbers` load pandas."""

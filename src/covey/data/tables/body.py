@@ -11,7 +11,7 @@ from covey.data.tables.headings import Heading, renamed
 from covey.data.tables.table import Table
 from covey.errors import CoveyError
 from covey.experiment.data_settings import Data
-from covey.experiment.table_settings import plain_name
+from covey.text import plain_name
 
 _TOTALS = {"total", "totals", "grandtotal", "sum"}
 _MOST_FOOTERS = 10

@@ -5,15 +5,12 @@ from pathlib import Path
 
 from covey import limits
 from covey.data.tables.delimited import read_text
+from covey.data.tables.endings import PARQUET, WORKBOOKS
 from covey.data.tables.table import Table
 from covey.data.tables.workbooks import read_parquet, read_workbook
 from covey.errors import CoveyError
 from covey.experiment.data_settings import Data
 from covey.text import decoded
-
-TEXT = (".csv", ".tsv", ".txt")
-PARQUET = (".parquet", ".pq")
-WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".xlsb", ".ods")
 
 
 def read_tables(path: Path, name: str, settings: Data, needed: Sequence[str]) -> list[Table]:

@@ -9,7 +9,8 @@ import pandas as pd
 
 from covey import limits
 from covey.data import splits
-from covey.data.samples import TEST, TRAIN, ClientData, Findings, Samples, by_split, join
+from covey.data.findings import Findings
+from covey.data.samples import TEST, TRAIN, ClientData, Samples, by_split, client_name, join
 from covey.data.tables import sources
 from covey.data.tables.features import records
 from covey.data.tables.meters import Meter, interval, meter_of, needed_columns, rows_of
@@ -63,8 +64,7 @@ def read_clients(
         )
     owned = defaultdict(list)
     for fields, meter in meters:
-        name = "/".join(fields[key] for key in experiment.data.client or ()) or "all"
-        owned[name].append((fields, meter))
+        owned[client_name(fields, experiment.data.client or ())].append((fields, meter))
     clients = {name: _client(name, own, experiment) for name, own in owned.items()}
     if short := [name for name, data in clients.items() if not data]:
         why = "too few readings with four days of history and their known-ahead values"

@@ -12,8 +12,7 @@ from itertools import accumulate
 from covey.data.tables.numbers import number
 from covey.errors import CoveyError, listing
 from covey.experiment.data_settings import Data
-from covey.experiment.table_settings import plain_name
-from covey.text import undecodable
+from covey.text import plain_name, undecodable
 
 HEADER_WITHIN = 100  # lines
 

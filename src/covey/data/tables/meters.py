@@ -14,7 +14,8 @@ from covey.data.tables.numbers import numbers
 from covey.data.tables.table import Table
 from covey.data.tables.times import DAY, spelled
 from covey.errors import CoveyError, listing
-from covey.experiment.table_settings import Forecast, Series, plain_name
+from covey.experiment.table_settings import Forecast, Series
+from covey.text import plain_name
 
 WEEK = 7 * DAY
 

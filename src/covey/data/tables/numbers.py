@@ -60,8 +60,7 @@ def numbers(table: Table, names: Sequence[str], largest: float = _LARGEST) -> np
         readings = readings if np.isinf(readings[usual]).any() else {usual: readings[usual]}
     ranked = sorted(readings.values(), key=lambda values: np.isinf(values).sum())
     best, other = ranked[0], ranked[-1]
-    _refuse(
-        table,
+    table.refuse(
         names,
         np.abs(best) > largest,
         "which is not a number"
@@ -69,8 +68,7 @@ def numbers(table: Table, names: Sequence[str], largest: float = _LARGEST) -> np
         + ". Correct it or leave it blank.",
     )
     if not np.isinf(other).any():
-        _refuse(
-            table,
+        table.refuse(
             names,
             (best != other) & ~np.isnan(best),
             "whose mark may be for decimals or for thousands. Set data.decimal to 'point' or "
@@ -116,9 +114,3 @@ def _plain(table: Table, names: Sequence[str], decimal: str) -> np.ndarray | Non
         except ValueError:
             return None
     return found
-
-
-def _refuse(table: Table, names: Sequence[str], marked: np.ndarray, why: str) -> None:
-    if marked.any():
-        place = np.argwhere(marked)[0, 1]
-        raise table.fault(names[place], marked[:, place], why)

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from covey.data import arrays, splits
-from covey.data.samples import TRAIN, ClientData, Findings, Samples, by_split
+from covey.data.findings import Findings
+from covey.data.samples import TRAIN, ClientData, Samples, by_split
 from covey.data.spellings import Spellings
 from covey.data.tables import sources, times
 from covey.data.tables.headings import is_word
@@ -17,8 +18,8 @@ from covey.data.tables.sources import Part
 from covey.data.tables.table import Table, as_text
 from covey.errors import CoveyError, listing
 from covey.experiment.schema import Experiment
-from covey.experiment.table_settings import Columns, plain_name
-from covey.text import folded
+from covey.experiment.table_settings import Columns
+from covey.text import folded, plain_name
 
 _MOST_OBVIOUS_CLASSES = 20
 _PERSON = re.compile(r"(patient|subject|participant|person)[-.]?(id|no|nr|nbr|number)?|mrn")

@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from covey.data import patterns
+from covey.data.findings import Findings
 from covey.data.patterns import Pattern, Source
-from covey.data.samples import Findings
 from covey.data.spellings import Spellings, among
-from covey.data.tables.files import PARQUET, TEXT, WORKBOOKS, read_tables
+from covey.data.tables.endings import TABLES, WORKBOOKS
+from covey.data.tables.files import read_tables
 from covey.data.tables.table import Table
 from covey.errors import CoveyError, listing
 from covey.experiment.data_settings import Data
-from covey.statistics.holdings import natural, refuse_near_twins
+from covey.text import natural, refuse_near_twins
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def _sources(data: Data, findings: Findings) -> list[Source]:
     for source in found:
         suffix = source.path.suffix.lower()
         stated = path.is_file() or pattern.text.lower().endswith(suffix or "/")
-        if stated or suffix in {*TEXT, *PARQUET, *WORKBOOKS} - {".txt"}:
+        if stated or suffix in TABLES:
             file = {"file": Path(source.name).with_suffix("").as_posix()}
             sources.append(Source(source.path, source.name, file | source.fields))
         else:

@@ -12,7 +12,7 @@ import pandas as pd
 from covey.data.tables.headings import Heading, renamed
 from covey.errors import CoveyError
 from covey.experiment.data_settings import Data
-from covey.experiment.table_settings import plain_name
+from covey.text import plain_name
 
 _MOST_SPACERS = 5
 
@@ -80,6 +80,12 @@ class Table:
         value = as_text(self.column(name).iloc[row])[:60]
         column = name if self.settings.header else f"column {name}"
         return CoveyError(f"{self.name}, {where}: {column} is {value!r}, {why}")
+
+    def refuse(self, names: Sequence[str], marked: np.ndarray, why: str) -> None:
+        """Raise the fault of the first marked cell among `[rows, columns]`, if there is one."""
+        if marked.any():
+            place = np.argwhere(marked)[0, 1]
+            raise self.fault(names[place], marked[:, place], why)
 
     @cached_property
     def _heading(self) -> Heading:

@@ -15,7 +15,7 @@ from covey.data.tables.headings import of_rows
 from covey.data.tables.table import Table, as_text, from_frame
 from covey.errors import CoveyError, listing
 from covey.experiment.data_settings import Data
-from covey.experiment.table_settings import plain_name
+from covey.text import plain_name
 
 
 def read_workbook(path: Path, name: str, settings: Data, needed: Sequence[str]) -> list[Table]:

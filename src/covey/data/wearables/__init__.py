@@ -5,9 +5,9 @@ from importlib import import_module
 from pathlib import Path
 from typing import Protocol, cast
 
+from covey.data.findings import Findings
 from covey.data.patterns import Source
 from covey.data.recording import Recording
-from covey.data.samples import Findings
 from covey.experiment.data_settings import Data
 from covey.experiment.signal_settings import Signal
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
+from covey.data.findings import Findings
 from covey.data.patterns import Source
 from covey.data.recording import Recording
-from covey.data.samples import Findings
 from covey.data.wearables import Fields, siblings
 from covey.data.wearables.fusion import fuse
 from covey.data.wearables.streams import stream

@@ -14,9 +14,9 @@ from pathlib import Path, PurePosixPath
 from covey import limits
 from covey.data.archives import fault_of
 from covey.data.content import read_content
+from covey.data.findings import Findings
 from covey.data.patterns import Source
 from covey.data.recording import Recording
-from covey.data.samples import Findings
 from covey.data.spellings import is_among
 from covey.data.wearables import Fields, siblings, text
 from covey.data.wearables.fusion import end_to_end, fuse

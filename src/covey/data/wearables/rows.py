@@ -15,8 +15,7 @@ from covey.data.tables.table import Table
 from covey.data.tables.times import seconds
 from covey.experiment.data_settings import Data
 from covey.experiment.sensor_settings import PER_SECOND, Sensor
-from covey.statistics.holdings import refuse_near_twins
-from covey.text import folded
+from covey.text import folded, refuse_near_twins
 
 _CLOCK = re.compile(r":|\d\.\d\d\.\d|\dT\d")
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from covey.data.content import as_reason
+from covey.data.findings import Findings
 from covey.data.patterns import Pattern, Source, find
 from covey.data.recording import Recording
-from covey.data.samples import Findings
 from covey.data.wearables import Fields, siblings
 from covey.data.wearables.fusion import end_to_end, fuse
 from covey.data.wearables.siblings import SENSOR
@@ -19,7 +19,7 @@ from covey.errors import CoveyError, UnreadableError
 from covey.experiment.data_settings import Data
 from covey.experiment.sensor_settings import Sensor
 from covey.experiment.signal_settings import Signal
-from covey.experiment.table_settings import plain_name
+from covey.text import plain_name
 
 if TYPE_CHECKING:
     from covey.data.wearables.rows import Rows
@@ -40,7 +40,7 @@ def fields(data: Data) -> list[str]:
 def channels(data: Data) -> list[str]:
     """Each sensor's columns, after its name if there are several."""
     lead = "{} " if data.sensors else ""
-    return [lead.format(it.name) + name for it in _sensors(data) for name in it.channels or ()]
+    return [lead.format(it.name) + name for it in completed(data) for name in it.channels or ()]
 
 
 def sources(folder: Path, data: Data, findings: Findings) -> list[Source]:
@@ -53,7 +53,7 @@ def sources(folder: Path, data: Data, findings: Findings) -> list[Source]:
     each = []
     for source in found:
         try:
-            parts = _rows(files(source.path, data)[0], _sensors(data)[0], data, True).parts
+            parts = _rows(files(source.path, data)[0], completed(data)[0], data, True).parts
         except UnreadableError as error:
             findings.skipped[source.name] = str(error)
             continue
@@ -85,7 +85,7 @@ def label_files(path: Path) -> list[Path]:
 
 def read(files: list[Path], data: Data, signal: Signal, fields: Fields | None) -> Recording:
     """The column of labels need be in only one sensor's file."""
-    sensors = list(zip(files, _sensors(data), strict=True))
+    sensors = list(zip(files, completed(data), strict=True))
     tables = [_rows(path, sensor, data, fields is not None) for path, sensor in sensors]
     if fields is not None and data.label and all(it.labels is None for it in tables):
         raise UnreadableError(f"it has no column {data.label!r}, which data.label names")
@@ -113,7 +113,7 @@ def _suffix(part: Sequence[str]) -> str:
     return f"#{'_'.join(part)}" if part else ""
 
 
-def _sensors(data: Data) -> list[Sensor]:
+def completed(data: Data) -> list[Sensor]:
     """Each sensor with all its settings."""
     if (SENSOR in Pattern(data.pattern or "").fields) != bool(data.sensors):
         raise CoveyError(

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from covey.data.findings import Findings
 from covey.data.patterns import Pattern, Source, find
-from covey.data.samples import Findings
 from covey.errors import CoveyError, UnreadableError, listing, suggestion
 from covey.experiment.data_settings import Data
 from covey.folders import locate, plain_path

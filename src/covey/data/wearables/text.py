@@ -14,8 +14,7 @@ from covey.data.tables import headings
 from covey.data.tables.numbers import numbers
 from covey.errors import UnreadableError
 from covey.experiment.data_settings import Data
-from covey.experiment.table_settings import plain_name
-from covey.text import decoded
+from covey.text import decoded, plain_name
 
 
 class Numbers:
@@ -76,9 +75,8 @@ class Numbers:
         table = read_lines(lines, self._heading, self._name, self._data)
         places = places or [*range(len(table.header))]
         names = [table.header[at] for at in places]
-        for row, at in np.argwhere(table.cells.to_numpy()[:, places] == "")[:1]:
-            marked = np.arange(len(table)) == row
-            raise table.fault(names[at], marked, "but every row needs a number there.")
+        blank = table.cells.to_numpy()[:, places] == ""
+        table.refuse(names, blank, "but every row needs a number there.")
         return numbers(table, names)
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from covey.data.content import read_content
+from covey.data.findings import Findings
 from covey.data.patterns import Source
 from covey.data.recording import Recording
-from covey.data.samples import Findings
 from covey.data.wearables import Fields, siblings, text
 from covey.data.wearables.fusion import end_to_end
 from covey.data.wearables.hapt import BASIC, RATE

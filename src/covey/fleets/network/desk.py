@@ -14,7 +14,8 @@ from covey.federation.orders import NEVER, Moment, Order
 from covey.fleets.network.protocol import Hello, Terms
 from covey.fleets.network.seats import Seat
 from covey.fleets.remote import Arrival, Parcel
-from covey.statistics.holdings import Holding, natural
+from covey.statistics.holdings import Holding
+from covey.text import natural
 
 Admit = Callable[[str, Hello, Mapping[str, Hello], bool], object]
 """Given a device, the others and whether it comes late, raises `CoveyError` if it does not fit."""

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from covey.data.findings import Findings
 from covey.data.labels import as_classes
 from covey.data.patterns import Pattern, Source, choose, find
-from covey.data.samples import Findings
 from covey.data.spellings import spelled_as
 from covey.errors import CoveyError, suggestion
 from covey.inference.live.events import END, Event

@@ -6,13 +6,13 @@ from covey.data import wearables
 from covey.data.readers import amplitudes
 from covey.data.tables import headings
 from covey.data.tables.delimited import read_lines
-from covey.data.wearables import mhealth
+from covey.data.wearables import mhealth, sensors
 from covey.data.wearables.rows import columns_of, rows_of
 from covey.errors import CoveyError
 from covey.experiment.data_settings import Data
 from covey.experiment.schema import Experiment
 from covey.experiment.sensor_settings import Sensor
-from covey.experiment.table_settings import plain_name
+from covey.text import plain_name
 
 TIME = "time"
 """The column of seconds, in a stream that joins sensors which had a file each in training."""
@@ -106,13 +106,10 @@ def _in_one_file(data: Data) -> bool:
 
 
 def _sensor(data: Data, rate: float) -> Sensor:
-    if data.format == "amplitudes" or _in_one_file(data):
-        own = (data.sensors or [Sensor(name="all")])[0]
-        clock = own if own.time or own.rate else data
-        unit, channels = own.time_unit or data.time_unit, own.channels or data.channels
-        return Sensor(
-            name="all", channels=channels, time=clock.time, time_unit=unit, rate=clock.rate
-        )
+    if data.format == "amplitudes":
+        return Sensor(name="all", time=data.time, time_unit=data.time_unit, rate=data.rate)
+    if _in_one_file(data):
+        return sensors.completed(data)[0]
     layout = wearables.layout(data)
     if data.format != "mhealth":
         return Sensor(name="all", channels=layout.channels(data), rate=rate)

@@ -82,7 +82,7 @@ def adapt(
     earlier = Result(run)
     settings.check_adaptable(earlier)
     folder, history = _free_folder(earlier, out, resume), History.of(earlier)
-    first, overrides = history.experiment, _overrides(set, target, rounds)
+    first, overrides = history.experiment, settings.overrides_of(set, target, rounds)
     experiment = settings.to_adapt(earlier, first, overrides)
     if folder.started:
         if "fleet.workers" not in overrides:
@@ -165,18 +165,6 @@ def _free_folder(earlier: Result, out: FilePath | None, resume: bool) -> RunFold
         )
     folder.check_free(resume)
     return folder
-
-
-def _overrides(
-    changes: Mapping[str, Any] | None, target: float | None, rounds: int | None
-) -> dict[str, Any]:
-    overrides = dict(changes or {})
-    for option, key, value in (("target", "stop.target", target), ("rounds", "rounds", rounds)):
-        if value is not None:
-            if key in overrides:
-                raise CoveyError(f"--{option} and --set {key} say the same thing. Keep one.")
-            overrides[key] = value
-    return overrides
 
 
 def _check_code(

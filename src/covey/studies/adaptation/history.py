@@ -4,13 +4,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from covey.api.result import Result
 from covey.data.loading import load_clients
 from covey.data.samples import holding
 from covey.errors import CoveyError, listing
 from covey.experiment.schema import Experiment
+from covey.files import stored, versioned
 from covey.runs.folder import FORMAT_VERSION, RunFolder
 from covey.studies.adaptation import newcomers, rows
 from covey.studies.adaptation.newcomers import Step
@@ -75,10 +76,9 @@ class History:
     def of(run: Result) -> "History":
         """A finished run's history."""
         if (path := run.path / FILE).exists():
-            try:
-                return _HISTORY.validate_json(path.read_bytes())
-            except ValidationError:
-                raise CoveyError(f"{path} is damaged. Restore it from a copy.") from None
+            with stored(path) as text:
+                versioned(text, FORMAT_VERSION, run.path)
+                return _HISTORY.validate_json(text)
         holdout, held = run.experiment.split.kind == "holdout", run.facts.holdings
         old = {k: it.digest for k, it in held.items() if not holdout or {*it.samples} != {"test"}}
         trained = [name for name, it in held.items() if "train" in it.samples]
@@ -132,9 +132,9 @@ def _digests(clients: rows.Clients) -> Digests:
     return {name: holding(name, data).digest for name, data in clients.items()}
 
 
-def _check(found: Digests, stored: Digests) -> None:
+def _check(found: Digests, before: Digests) -> None:
     """With other files the split falls otherwise, and trained-on data would pass for untrained."""
-    if changed := [name for name in stored if found.get(name) != stored[name]]:
+    if changed := [name for name in before if found.get(name) != before[name]]:
         raise CoveyError(
             f"The old data of {listing(changed, 5)} has changed since the run. Name it as it was "
             "with --old-data, and keep new files in a folder of their own, for --data."

@@ -8,8 +8,9 @@ from typing import Any, Literal
 import numpy as np
 
 from covey.data import recordings, splits
+from covey.data.findings import Findings
 from covey.data.loading import load_clients
-from covey.data.samples import Findings, Samples
+from covey.data.samples import Samples, client_name
 from covey.data.spellings import spelled_as
 from covey.errors import CoveyError, listing, suggestion
 from covey.experiment.schema import Experiment
@@ -81,8 +82,8 @@ def read(
     groups = []
     for name, data in loaded.clients.items():
         own = dict(zip(fields, name.split("/", len(fields) - 1), strict=bool(fields)))
-        client = "/".join(own[key] for key in owner) if experiment.data.recordings else name
-        groups.append(Group(client or "all", own, data["train"]))
+        client = client_name(own, owner) if experiment.data.recordings else name
+        groups.append(Group(client, own, data["train"]))
     return _matching(groups, step.new), loaded.findings
 
 

@@ -8,7 +8,8 @@ from xxhash import xxh3_64
 from covey.data import splits
 from covey.data.samples import TEST, ClientData, Samples, join
 from covey.experiment.split_settings import Split
-from covey.statistics.holdings import SPLITS, natural
+from covey.statistics.holdings import SPLITS
+from covey.text import natural
 
 Clients = dict[str, ClientData]
 

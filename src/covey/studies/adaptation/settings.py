@@ -57,6 +57,19 @@ def scheme_and_new(
     return _OF_LINKS[name], {NODE if key in LINK else key: it for key, it in values.items()}
 
 
+def overrides_of(
+    changes: Mapping[str, Any] | None, target: float | None, rounds: int | None
+) -> dict[str, Any]:
+    """The user's changes, with the options that stand for settings."""
+    overrides = dict(changes or {})
+    for option, key, value in (("target", "stop.target", target), ("rounds", "rounds", rounds)):
+        if value is not None:
+            if key in overrides:
+                raise CoveyError(f"--{option} and --set {key} say the same thing. Keep one.")
+            overrides[key] = value
+    return overrides
+
+
 def to_adapt(run: Result, first: Experiment, overrides: Mapping[str, Any]) -> Experiment:
     """The run's settings with a short budget and a lower rate, and then the user's changes."""
     for key, _ in dotted(dict(overrides)):
