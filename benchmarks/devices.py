@@ -106,7 +106,7 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--devices", type=int, default=200)
     parser.add_argument("--kills", type=int, default=50)
-    parser.add_argument("--flower-rounds", type=int, default=4)
+    parser.add_argument("--flower-rounds", type=int, default=3)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         studies[arguments.study](Path(scratch), arguments)

@@ -36,7 +36,8 @@ from flwr.serverapp import ServerApp
 from flwr.serverapp.strategy import FedAvg
 
 {shared}
-server, client = ServerApp(), ClientApp()
+server = ServerApp()
+client = ClientApp()
 
 @client.train()
 def train(message, context):
@@ -91,9 +92,10 @@ def round_seconds(folder: Path, nodes: int, rounds: int) -> list[float]:
             own = "--port", str(9100 + number), "--node-config", f"number={number}"
             start("flower-supernode", "--insecure", "--superlink", "127.0.0.1:8000", *own)
         for _ in range(60):  # until the SuperLink answers
-            if not start("flwr", "run", str(app), "here", "--stream").wait():
+            if not start("flwr", "list", "here").wait():
                 break
             time.sleep(1)
+        start("flwr", "run", str(app), "here", "--stream").wait()
     if not ticks.exists():
         raise RuntimeError((folder / "flower.log").read_text()[-4000:])
     return [end - start for start, end in pairwise(json.loads(ticks.read_text()))]
