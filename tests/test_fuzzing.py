@@ -178,6 +178,13 @@ def test_a_fogs_journal(monkeypatch):
             assert Path("fog/reconstructed.csv").read_bytes()[-1:] in b"\n"
 
 
+def test_a_journal_that_lost_a_delta_confirms_nothing():
+    first, second = sent(12)[:2]
+    (before := Fog()).receive("d", first)
+    (fog := Fog()).resume(it._replace(deltas=it.deltas[:1]) for it in before.positions())
+    assert {it.status for it in fog.receive("d", second) + fog.current()} == {"unknown"}
+
+
 def test_invitations_and_the_servers_record_of_them():
     vault, path = Vault(Path("server")), Path("invitation.json")
     invitation, _ = vault.invite("a", "https://127.0.0.1:1", None)

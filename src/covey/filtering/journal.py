@@ -104,6 +104,8 @@ class Journal:
         with stored(self._path / _STATE, _ADVICE) as text:
             state = versioned(text, FORMAT_VERSION, self._path)
             positions = _POSITIONS.validate_python(state["sessions"])
+            if not all("".join([it.device, *it.names]).isprintable() for it in positions):
+                raise ValueError
             length = _LENGTH.validate_python(state["length"])
         sessions = {(it.device, it.session): it for it in positions}
         try:

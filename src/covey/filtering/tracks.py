@@ -65,7 +65,8 @@ class Track:
         track = Track(position.device, position.session)
         track._name(position.names)
         track.readings, track.silent = position.readings, position.over
-        track._epoch, track._deltas = position.epoch, list(position.deltas)
+        if len(position.deltas) == len(position.names):  # or else the device is asked again
+            track._epoch, track._deltas = position.epoch, list(position.deltas)
         track._sequence = -2  # which no packet follows on from
         return track
 
