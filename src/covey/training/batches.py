@@ -1,6 +1,7 @@
 """A client's samples as tensors, and the order in which a cohort steps through them."""
 
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import cycle, groupby, islice
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ TARGET = "/target"
 """The key of the targets in a batch. The other keys are the model's inputs."""
 
 _MOST_FOR_A_GPU = 1 << 28  # pixel values of a whole set of images, which become 1 GB of floats
+_FEW_SIZES, _MOST_SIZES = 32, 256  # of batch, each with a recording that costs about 50 steps
+_OFTEN = 8  # steps a round
 
 
 class Rows:
@@ -97,6 +100,24 @@ def round_sizes(samples: int, settings: Training, avoid_one: bool) -> list[int]:
     """
     epoch = batch_sizes(samples, settings.batch_size, avoid_one)
     return list(islice(cycle(epoch), settings.steps(len(epoch))))
+
+
+def common_sizes(samples: Iterable[int], settings: Training, avoid_one: bool) -> set[int]:
+    """The sizes of batch that come up most in a round of clients with so many samples.
+
+    They follow from all the clients, and not from those met so far, so a resumed run is the same.
+
+    >>> common_sizes([9, 6], Training(batch_size=4), False)
+    {1, 2, 4}
+    >>> len(common_sizes(range(1, 5000), Training(batch_size=1000), False))
+    32
+    """
+    steps = Counter[int]()
+    for count, clients in sorted(Counter(samples).items()):
+        for size, times in Counter(round_sizes(count, settings, avoid_one)).items():
+            steps[size] += clients * times
+    ranked = enumerate(steps.most_common(_MOST_SIZES))
+    return {size for place, (size, times) in ranked if place < _FEW_SIZES or times >= _OFTEN}
 
 
 def shuffled(samples: int, visits: int, random: np.random.Generator) -> np.ndarray:

@@ -13,7 +13,7 @@ from covey.training.batches import Rows, Step
 from covey.training.checking import Results, agree
 from covey.training.dense import LargeProducts
 from covey.training.objective import Objective
-from covey.training.operations import Tape, Unrepeatable
+from covey.training.operations import Tape
 from covey.training.stacking import Program
 from covey.training.streams import Streams
 from covey.training.tape import Rewrite, record
@@ -56,11 +56,13 @@ class Engine:
         self.trained = [k for k in self.own if k not in frozen and k not in self._buffers]
         self.varying = [name for name in self.own if name not in frozen]
         self._wanted = [self.own[name] for name in self.trained]
-        self._frozen, self._pins, self._rebinds = frozen, objective.network.pin(), False
+        self._frozen, self._pins = frozen, objective.network.pin()
         self.device = objective.network.device
         self._programs: dict[int, Program | None] = {}
         self._footprint, self.cohort_size = 0, 1
         self.usual_size = min(objective.settings.batch_size, len(example))
+        self.worth_recording = {self.usual_size}
+        """The sizes of batch for which a recording may be made."""
         self.weights = sum(self.own[name].nbytes for name in self.varying)
 
     def prepare(self) -> None:
@@ -118,7 +120,8 @@ class Engine:
 
     def _program_for(self, step: Step) -> Program | None:
         """One client's odd last batch is not worth a recording."""
-        worth_it = step.stop - step.first > 1 or step.size == self.usual_size
+        shared = step.stop - step.first > 1 and step.size in self.worth_recording
+        worth_it = shared or step.size == self.usual_size
         return self._program(step.size) if worth_it and self.cohort_size > 1 else None
 
     def _replay(
@@ -143,7 +146,7 @@ class Engine:
     def step(self, batch: Tensors) -> Results:
         """Run the module on its own tensors."""
         loss, gradients = self.objective.gradients(batch, self._wanted)
-        self._rebinds |= self.objective.network.reclaim(self._pins)
+        self.objective.network.reclaim(self._pins)
         return [loss, *(g.to_dense() if g is not None and g.is_sparse else g for g in gradients)]
 
     def attempt(self, make: Callable[[], Way | None]) -> Way | None:
@@ -167,10 +170,9 @@ class Engine:
         rewrite: Rewrite | None = None,
     ) -> Tape:
         """The tape of a function that takes a step."""
-        tape = record(step, inputs, self.objective.network.module, most_bytes, rewrite)
-        if self._rebinds:
-            raise Unrepeatable("it assigns to a tensor's data")
-        return tape
+        parts = self.objective.network.module, self.objective.users_loss
+        watched = torch.nn.ModuleList(it for it in parts if isinstance(it, torch.nn.Module))
+        return record(step, inputs, watched, most_bytes, rewrite)
 
     def plain_tape(self, size: int, most_bytes: int) -> Tape:
         """Of the gradients alone. Its inputs are the varying tensors, then the batch's columns."""
@@ -179,9 +181,11 @@ class Engine:
         return self.record(lambda: self.step(batch), inputs, most_bytes)
 
     def example(self, size: int, skipped: int = 0) -> Tensors:
-        """A batch to record or try a step on."""
-        rows = torch.arange(skipped, skipped + size, device=self.device) % len(self._example)
-        return self._example.take(rows)
+        """A batch to record a step on or, with some rows skipped, another to try it on."""
+        count = len(self._example)
+        if skipped and skipped % count == 0 and count > 2:
+            count -= 1  # or it would be the same batch
+        return self._example.take(torch.arange(skipped, skipped + size, device=self.device) % count)
 
     def made_up(self, clients: int) -> Tensors:
         """A stacked state for a trial. With made-up weights, a resumed run decides the same."""

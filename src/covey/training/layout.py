@@ -28,7 +28,8 @@ def choose_layout(objective: Objective, example: Rows, samples: int) -> None:
     if network.device.type == "cpu":
         fuse_recurrent(network.module, samples * objective.settings.epochs)
     for layer in network.module.modules() if network.device.type == "cpu" else ():
-        if type(layer) in (nn.MaxPool1d, nn.MaxPool2d) and not layer.return_indices:
+        plain = type(layer) in (nn.MaxPool1d, nn.MaxPool2d) and "forward" not in vars(layer)
+        if plain and not layer.return_indices:
             layer.forward = partial(_pool_across_planes, layer)  # type: ignore[arg-type]
     widths = [m.out_channels for m in network.module.modules() if isinstance(m, nn.Conv2d)]
     if widths and max(widths) >= _FEWEST_CHANNELS:
@@ -102,8 +103,8 @@ class _MaxPool(torch.autograd.Function):
         return spread, *[None] * len(ctx.window)
 
 
-def _pool_across_planes(layer: nn.MaxPool1d | nn.MaxPool2d, x: torch.Tensor) -> Any:
-    flat = isinstance(layer, nn.MaxPool1d)
+def _pool_across_planes(layer: nn.MaxPool1d | nn.MaxPool2d, input: torch.Tensor) -> Any:
+    x, flat = input, isinstance(layer, nn.MaxPool1d)
     plain = type(x) is torch.Tensor  # and not a chain that the pooling could join
     if not (plain and x.ndim == 4 - flat and x.is_contiguous() and x.numel() >= _FEWEST_POOLED):
         return type(layer).forward(layer, x)  # type: ignore[arg-type]

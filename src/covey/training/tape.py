@@ -1,18 +1,24 @@
 """Record one training step, forward and backward, as a flat list of ATen operations."""
 
+import pickle
+import random
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 from covey.randomness import global_states
 from covey.training.operations import Operation, Slot, Tape, Unrepeatable, aten
 
-_READS_VALUES = {torch.Tensor.tolist, torch.Tensor.numpy, torch.Tensor.__array__}
+_READS_VALUES = {Tensor.tolist, Tensor.numpy, Tensor.__array__, Tensor.__float__, Tensor.__int__}
+_READS_LISTS = {torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor}
+_READS_INDICES = {torch.tensor_split, Tensor.tensor_split}
 _BY_VALUES = {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape}
 
 Rewrite = Callable[[Any, Any, Any], Any]
@@ -20,8 +26,8 @@ Rewrite = Callable[[Any, Any, Any], Any]
 
 
 def record(
-    step: Callable[[], Sequence[torch.Tensor | None]],
-    inputs: Sequence[torch.Tensor],
+    step: Callable[[], Sequence[Tensor | None]],
+    inputs: Sequence[Tensor],
     module: nn.Module,
     most_bytes: int,
     rewrite: Rewrite | None = None,
@@ -29,7 +35,8 @@ def record(
     """Run `step` and return what it did, or raise `Unrepeatable`.
 
     A tape holds only tensor operations. So a step is refused if it reads a tensor's values in
-    Python, draws from Python's or NumPy's generators, or changes an attribute of the module.
+    Python, draws from Python's or NumPy's generators, assigns to a tensor's `.data`, or changes an
+    attribute of the module.
     """
     recorder = _Recorder(inputs, most_bytes, rewrite)
     before = global_states(), list(_attributes(module))
@@ -52,15 +59,13 @@ def record(
 
 
 class _Recorder(TorchDispatchMode):
-    def __init__(
-        self, inputs: Sequence[torch.Tensor], most_bytes: int, rewrite: Rewrite | None
-    ) -> None:
+    def __init__(self, inputs: Sequence[Tensor], most_bytes: int, rewrite: Rewrite | None) -> None:
         super().__init__()
         self.operations: list[Operation] = []
-        self.constants: dict[int, torch.Tensor] = {}
-        self.outside: dict[int, torch.Tensor] = {}
-        self.kept: list[torch.Tensor] = []  # so that no id is used twice
-        self.firsts: list[torch.Tensor] = []  # of each storage
+        self.constants: dict[int, Tensor] = {}
+        self.outside: dict[int, Tensor] = {}
+        self.kept: list[Tensor] = []  # so that no id is used twice
+        self.firsts: list[Tensor] = []  # of each storage
         self.footprint, self._most_bytes, self._rewrite = 0, most_bytes, rewrite
         self._slots: dict[int, Slot] = {}
         self._memories: dict[int, tuple[int, int]] = {}
@@ -73,16 +78,20 @@ class _Recorder(TorchDispatchMode):
     def _should_skip_dynamo(cls) -> bool:
         return False  # the default imports torch's compiler, which takes a second
 
-    def slot(self, tensor: torch.Tensor) -> Slot:
+    def slot(self, tensor: Tensor) -> Slot:
         """The slot of a tensor. One that came from nowhere is a constant."""
         if id(tensor) not in self._slots:
             known, slot = len(self.firsts), self._new_slot(tensor)
             self.constants[slot.number] = tensor.detach()
             if slot.memory == known:
                 self.outside[slot.memory] = self.constants[slot.number]
-        return self._slots[id(tensor)]
+        slot = self._slots[id(tensor)]
+        memory, _ = self._memories.get(tensor.untyped_storage()._cdata, (None, 0))
+        if memory != slot.memory or not slot.describes(tensor):
+            raise Unrepeatable("it assigns to a tensor's data")
+        return slot
 
-    def _new_slot(self, tensor: torch.Tensor) -> Slot:
+    def _new_slot(self, tensor: Tensor) -> Slot:
         if tensor.layout != torch.strided or (tensor.numel() and not tensor.data_ptr()):
             raise Unrepeatable("it uses sparse or other unusual tensors")
         storage, offset = tensor.untyped_storage()._cdata, int(tensor.storage_offset())
@@ -99,11 +108,13 @@ class _Recorder(TorchDispatchMode):
     def _with_slots(self, argument: Any) -> Any:
         if isinstance(argument, list | tuple):
             return [self._with_slots(item) for item in argument]
-        return self.slot(argument) if isinstance(argument, torch.Tensor) else argument
+        return self.slot(argument) if isinstance(argument, Tensor) else argument
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if _depends_on_values(func, args):
             raise Unrepeatable(f"{func} depends on the data")
+        if func is aten.lift_fresh.default and args[0].is_floating_point():
+            func = aten.clone.default  # each step gets a new `torch.tensor(0.0)`, to add to
         if self._rewrite and not func.is_view:
             with self:
                 if (result := self._rewrite(func, args, kwargs or {})) is not NotImplemented:
@@ -117,7 +128,7 @@ class _Recorder(TorchDispatchMode):
 
         result = func(*args, **(kwargs or {}))
         leaves = list(result) if isinstance(result, tuple | list) else [result]
-        if not all(leaf is None or isinstance(leaf, torch.Tensor) for leaf in leaves):
+        if not all(leaf is None or isinstance(leaf, Tensor) for leaf in leaves):
             return result  # a question about shapes or types, which are the same every time
         if not (func.is_view or schema.is_mutable):
             self.footprint += sum(leaf.nbytes for leaf in leaves if leaf is not None)
@@ -136,7 +147,12 @@ class _NoPeeking(TorchFunctionMode):
     """Catches the ways of reading a tensor that pass the dispatcher by."""
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if func in _READS_VALUES:
+        given = [*args, *(kwargs or {}).values()]
+        if func in _READS_LISTS:
+            read = tree_leaves([it for it in given if isinstance(it, list | tuple)])
+        else:
+            read = given if func in _READS_VALUES else given[1:] if func in _READS_INDICES else []
+        if any(isinstance(it, Tensor) for it in read):
             raise Unrepeatable("it reads a tensor in Python")
         return func(*args, **(kwargs or {}))
 
@@ -157,13 +173,20 @@ def _depends_on_values(func: Any, args: Any) -> bool:
 
 def _attributes(module: nn.Module) -> Iterator[object]:
     for layer in module.modules():
-        for name, value in (vars(layer) | layer._buffers).items():
-            if isinstance(value, int | float | str):
-                yield name, value
-            elif isinstance(value, list | dict) and not name.startswith("_forward"):
-                yield name, len(value)
-            elif isinstance(value, torch.Tensor):
-                yield name, id(value)
+        for name, value in vars(layer).items():
+            if not isinstance(value, list | dict):
+                yield name, _state(value)
+            elif not name.startswith("_forward"):
+                yield name, list(map(_state, value.values() if isinstance(value, dict) else value))
+
+
+def _state(value: object) -> object:
+    """Something that changes when the value does, as far as that is quick to tell."""
+    if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
+        return pickle.dumps(value)
+    if isinstance(value, int | float | str | np.number):
+        return value
+    return id(value) if isinstance(value, Tensor) else None
 
 
 def _needed(operations: list[Operation], outputs: list[Slot | None]) -> list[Operation]:

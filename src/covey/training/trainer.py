@@ -9,7 +9,7 @@ import torch
 
 from covey.models.state import Tensors
 from covey.randomness import seeded_globals
-from covey.training.batches import Rows, Step, batch_sizes, round_sizes, size_table
+from covey.training.batches import Rows, Step, batch_sizes, common_sizes, round_sizes, size_table
 from covey.training.engine import Engine, stacked_like
 from covey.training.feeding import Feed
 from covey.training.native.choice import find_runner
@@ -82,8 +82,9 @@ class Trainer:
             if all(rows.resident for rows in clients.values()) and linear and not objective.augment:
                 self._space = SampleSpace.find(objective, clients, frozen)
             if all(rows.fixed for rows in clients.values()) and not self._space:
-                size = self._settings.batch_size
-                steps = [self._settings.steps(-(-len(rows) // size)) for rows in clients.values()]
+                settings, counts = self._settings, list(map(len, clients.values()))
+                self.engine.worth_recording |= common_sizes(counts, settings, self._avoid_one)
+                steps = [settings.steps(-(-count // settings.batch_size)) for count in counts]
                 self._runner = find_runner(self.engine, steps)
                 if len(clients) > 1 and not self._runner:
                     self.engine.consider_stacking()

@@ -161,6 +161,9 @@ def _parts(tape: Tape, code: Assembler) -> list[_Part]:
         if not (made or operation.writes) or torch.Tag.inplace_view in operation.function.tags:
             continue
         if (instructions := lower(operation, code)) is None:
+            numbers = (it for it in operation.arguments.values() if isinstance(it, float))
+            if not code.variables.keys().isdisjoint(numbers):
+                raise Unrepeatable("torch would be given a stand-in for a rate")
             parts[-1].call, parts[-1].made = operation, made
             parts[-1].direct = _recurrence(operation) if operation.function is RECURRENCE else None
             parts.append(_Part())

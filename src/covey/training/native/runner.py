@@ -17,8 +17,9 @@ from covey.training.operations import Tape
 from covey.training.optimizers import Optimizer, Rates
 from covey.training.streams import Streams
 
-# The optimiser is recorded with these rates, by which its instructions are then known.
-_MARKS = Rates(*(2**-power / torch.pi for power in range(len(Rates._fields))))
+# The optimiser is recorded with these rates, by which its instructions are then known. The digits
+# are arbitrary, so that no model has one of them as a constant.
+_MARKS = Rates(*(0.3716204859137426 / 2**power for power in range(len(Rates._fields))))
 
 
 class Runner:
@@ -36,6 +37,8 @@ class Runner:
 
     def routine(self, size: int, optimizer: Optimizer) -> Routine | None:
         """For batches of one size, and an optimiser like this, if it does what the module does."""
+        if size not in self._engine.worth_recording:
+            return None
         if (key := (size, optimizer.form)) not in self._routines:
             self._routines[key] = self._engine.attempt(lambda: self._record(size, optimizer))
         return self._routines[key]
