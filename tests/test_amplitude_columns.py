@@ -65,6 +65,15 @@ def test_training_takes_each_table_in_the_order_of_the_first():
     np.testing.assert_array_equal(mixed, same)
 
 
+def test_an_order_can_be_stated_and_must_name_every_column():
+    save("data", "high")
+    stated = {"data.path": "data", "data.order": ["A", "B", "É"], "signal.features": "amplitude"}
+    x = load_clients(covey.load(SETTINGS, stated), {}, 1).clients["all"]["train"].x["x"]
+    np.testing.assert_allclose(x.mean((0, 2)), [1, 2, 3], atol=0.05)
+    with pytest.raises(covey.CoveyError, match=r"data\.order has no effect"):
+        load_clients(covey.load(SETTINGS, stated | {"data.order": ["a", "b"]}), {}, 1)
+
+
 def test_predict_and_watch_take_them_in_the_order_of_training(trained):
     bundle, moved = covey.export(trained, "bundle"), save("moved", "high", "abé")
     expected = covey.predict(trained, save("same", "high"), windows=True)

@@ -207,6 +207,9 @@ def test_two_fields_leave_out_each_combination_that_exists(captures):
     assert "Run 5/5" in done.stdout and "Means over 5 folds" in done.stdout
     folds = covey.Sweep("s").summary["folds"]
     assert "kitchen, p1" in folds and "kitchen, p2" not in folds
+    Path("s/summary.json").write_text("{}")
+    with pytest.raises(covey.CoveyError, match=r"summary\.json is missing or damaged"):
+        covey.Sweep("s")
 
 
 def test_the_total_of_private_runs():

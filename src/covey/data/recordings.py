@@ -120,6 +120,8 @@ def read_clients(
         experiment = experiment.with_("data", order=order)
 
     entries = _prepare(experiment, sources, intervals, findings, threads)
+    if not some_classes:
+        amplitudes.check_order(data, findings.readings)
     if data.label and (
         new := Spellings().changes(it for one in entries for it in one.labels.tolist())
     ):

@@ -10,6 +10,7 @@ import numpy as np
 from covey.data.arrays import open_npz
 from covey.data.content import as_reason
 from covey.data.recording import LARGEST, Recording
+from covey.data.splits import SiteData
 from covey.errors import CoveyError, UnreadableError, listing
 from covey.experiment.data_settings import Data
 from covey.experiment.sensor_settings import PER_SECOND
@@ -67,6 +68,15 @@ def first_order(paths: Iterable[Path], data: Data) -> list[str] | None:
             with suppress(CoveyError):
                 return channels(_checked_table(path, data).header, data)
     return None
+
+
+def check_order(data: Data, shapes: list[list[int]]) -> None:
+    """Refuse an `order` that no table is read by, unless these are only one site's."""
+    if data.order and [len(data.order)] not in shapes and not isinstance(data, SiteData):
+        raise CoveyError(
+            f"data.order has no effect: no table has {len(data.order)} columns of amplitudes. "
+            "Name them all, and leave any others out with data.ignore."
+        )
 
 
 def _named(data: Data) -> list[str]:
