@@ -19,7 +19,11 @@ MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError
 
 
 def write_atomically(
-    path: Path, content: bytes | str | list[bytes], *, durable: bool = True, private: bool = False
+    path: Path,
+    content: bytes | str | list[bytes | memoryview],
+    *,
+    durable: bool = True,
+    private: bool = False,
 ) -> None:
     """Replace `path` in one step.
 

@@ -22,7 +22,7 @@ from covey.privacy.secret import Secret
 from covey.statistics.scores import Tally
 from covey.strategies import Correction
 from covey.updates.downlink import PublicCopy
-from covey.updates.updates import Update, Updates, merge, screen
+from covey.updates.updates import Update, Updates, accumulate, merge, screen
 
 Lent = MutableMapping[str, Tensors]
 """Clients' states, for the length of a task. A host keeps none, so it can be replaced."""
@@ -88,7 +88,7 @@ class Host:
         start = {k: t for k, t in task.model.items() if k in self._learner.parameters}
         with _blaming(names):
             cohorts = self._learner.cohorts(task, names)
-        groups: list[Updates] = []
+        sums, groups = Updates(), list[Updates]()
         for cohort in cohorts:
             states = {name: lent.get(name, {}) for name in cohort}
             updates, stacked = self._train_cohort(task, cohort, list(states.values()))
@@ -101,8 +101,11 @@ class Host:
                 kept |= errors.get(name, {})
                 if name not in released.rejected and (kept or len(old) < len(states[name])):
                     lent[name] = old | kept
-            groups = [merge([*groups, released])] if task.summed else [*groups, released]
-        return merge(groups).to("cpu")
+            if task.summed:
+                sums = accumulate(sums, released)
+            else:
+                groups.append(released)
+        return (sums if task.summed else merge(groups)).to("cpu")
 
     def caught_up(self, task: Train) -> Train:
         """The task with its compressed parts in full."""

@@ -12,7 +12,7 @@ from covey.statistics.holdings import Holding, Label
 from covey.text import natural
 from covey.updates import attacks, privacy
 from covey.updates.compression import compress
-from covey.updates.updates import Update, Updates, measure, message, screen, total
+from covey.updates.updates import Update, Updates, measure, message, screen
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class Release:
     def updates(
         self, updates: Updates, task: Train, start: Tensors, states: Mapping[str, Tensors]
     ) -> tuple[Updates, dict[str, Tensors]]:
-        """Clip, add noise, compress, count the bytes, and sum where the server allows it.
+        """Clip, add noise, compress, and count the bytes.
 
         Args:
             start: The shared parameters that the clients trained from.
@@ -89,7 +89,7 @@ class Release:
                 self.outbox(first)
             if settings and trusted:  # the server's bound is on what it decodes
                 updates = privacy.clip(updates, settings.clip)
-        return total(updates) if task.summed else updates, by_client(errors, updates.clients)
+        return updates, by_client(errors, updates.clients)
 
 
 def by_client(stacked: Tensors, clients: Sequence[str]) -> dict[str, Tensors]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 from heapq import nsmallest
 from typing import Any, TypeVar
 
@@ -26,7 +27,7 @@ from covey.randomness import derive
 from covey.statistics.holdings import SPLITS, Holding, Problem
 from covey.statistics.scores import Tally
 from covey.updates.downlink import Downlink
-from covey.updates.updates import Updates, merge, screen, total
+from covey.updates.updates import Updates, accumulate, merge, screen
 
 Expected = TypeVar("Expected")
 
@@ -105,7 +106,7 @@ class Server:
         arrived = list(self._fleet.exchange(task, clients))
         replies = [screen(reply) for reply in arrived if isinstance(reply, Updates)]
         replies.sort(key=lambda reply: reply.clients[:1])
-        merged = merge([total(reply) for reply in replies] if task.summed else replies)
+        merged = reduce(accumulate, replies, Updates()) if task.summed else merge(replies)
         return merged, [reply for reply in arrived if isinstance(reply, Journey)]
 
     def tallies(

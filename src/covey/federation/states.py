@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, cast
 
-from safetensors import SafetensorError
-
 from covey.errors import CoveyError
 from covey.models.state import Tensors
 from covey.updates import wire
@@ -47,7 +45,7 @@ class States(MutableMapping[str, Tensors]):
         packed = self.packed[name]
         try:
             return wire.decode(packed, State).tensors
-        except (ValueError, LookupError, SafetensorError):
+        except ValueError:
             raise CoveyError(
                 f"The checkpoint with the state of {name!r} is damaged. Restore it from a copy."
             ) from None

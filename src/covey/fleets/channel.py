@@ -13,9 +13,10 @@ import threading
 from collections.abc import Callable
 from queue import SimpleQueue
 from types import FunctionType, ModuleType
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import cloudpickle
+import numpy as np
 
 from covey.experiment.plugins import is_users
 from covey.startup import spare_imports
@@ -64,18 +65,21 @@ def unpack(frames: Frames) -> Any:
 
 
 def write(pipe: IO[bytes], frames: Frames) -> None:
-    """Send frames."""
-    pipe.write(b"".join(map(_LENGTH.pack, [len(frames), *map(len, frames)])))
-    for frame in frames:
-        pipe.write(frame)
+    """Send frames. One that is a list arrives as its pieces, end to end."""
+    pieces = [frame if isinstance(frame, list) else [frame] for frame in frames]
+    sizes = [sum(map(len, own)) for own in pieces]
+    pipe.write(b"".join(map(_LENGTH.pack, [len(frames), *sizes])))
+    for own in pieces:
+        pipe.writelines(own)
     pipe.flush()
 
 
 def listen(pipe: IO[bytes], deliver: Callable[[Frames | None], object]) -> None:
     """In the background, deliver each message's frames, and then `None` when the pipe closes."""
 
-    def read(size: int) -> bytes:
-        if len(content := pipe.read(size)) < size:
+    def read(size: int) -> memoryview:
+        content = np.empty(size, np.uint8).data  # NumPy asks for huge pages, so few fault
+        if cast(io.BufferedReader, pipe).readinto(content) < size:
             raise EOFError
         return content
 

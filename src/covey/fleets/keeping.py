@@ -2,13 +2,12 @@
 
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
-from typing import Any, cast, get_args
+from typing import Any, cast
 
 from covey.clients.host import Host
-from covey.federation.messages import Confirm, Evaluate, Kept, Task, Train
+from covey.federation.messages import Confirm, Evaluate, Kept, Reply, Task, Train
 from covey.federation.states import States, holds_model
 from covey.runs.archive import Archive
-from covey.updates import wire
 
 
 class Keeper:
@@ -40,9 +39,8 @@ class Keeper:
 
 
 def answer(
-    host: Host, task: bytes, names: Sequence[str], lent: Mapping[str, bytes]
-) -> tuple[bytes, dict[str, bytes]]:
-    """In that other process: the encoded reply, and the states that changed."""
+    host: Host, task: Task, names: Sequence[str], lent: Mapping[str, bytes]
+) -> tuple[Reply, dict[str, bytes]]:
+    """Where the host is: its reply, and the states that changed."""
     states = States(lent)
-    reply = host.handle(wire.decode(task, *get_args(Task)), names, states)
-    return wire.encode(reply), states.changed
+    return host.handle(task, names, states), states.changed

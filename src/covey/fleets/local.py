@@ -13,9 +13,8 @@ from covey.clients.host import Host
 from covey.clients.runtime import tuned
 from covey.errors import ClientError
 from covey.federation.messages import Confirm, Reply, Task
-from covey.federation.states import States
 from covey.fleets import channel, moving, processes
-from covey.fleets.keeping import Keeper
+from covey.fleets.keeping import Keeper, answer
 from covey.fleets.processes import Inbox, Worker
 from covey.runs.archive import Archive
 from covey.updates import wire
@@ -48,16 +47,15 @@ class LocalFleet:
         shares: dict[Host | Worker, list[str]] = {}
         for name in clients:
             shares.setdefault(self._places[self._home[name]], []).append(name)
-        encoded = b""
+        encoded: list[memoryview] = []
         for place, names in shares.items():
             if isinstance(place, Worker):
-                encoded = encoded or wire.encode(task)
+                encoded = encoded or wire.pieces(task)
                 self._send(place, encoded, names, self._keeper.lend(task, names))
         for place, names in shares.items():
             if isinstance(place, Host):
-                states = States(self._keeper.view(task))
-                reply = place.handle(task, names, states)
-                self._keeper.take_back(states.changed)
+                reply, changed = answer(place, task, names, self._keeper.view(task))
+                self._keeper.take_back(changed)
                 yield reply
         while self._waiting or self._arrived:
             if not self._arrived:
@@ -94,7 +92,9 @@ class LocalFleet:
         self._waiting += 1
         self._receive()
 
-    def _send(self, worker: Worker, task: bytes, names: list[str], lent: dict[str, bytes]) -> None:
+    def _send(
+        self, worker: Worker, task: list[memoryview], names: list[str], lent: dict[str, bytes]
+    ) -> None:
         worker.send([*channel.pack(("task", (names, [*lent]))), task, *lent.values()])
         self._waiting += 1
 
@@ -113,8 +113,8 @@ class LocalFleet:
             )
         if isinstance(changed := channel.unpack(frames[:1]), Exception):
             raise changed
-        self._keeper.take_back(dict(zip(changed, frames[2:], strict=True)))
-        self._arrived += [wire.decode(frame, *get_args(Reply)) for frame in frames[1:2]]
+        self._keeper.take_back(dict(zip(changed, map(bytes, frames[2:]), strict=True)))
+        self._arrived += [wire.view(frame, *get_args(Reply)) for frame in frames[1:2]]
 
 
 @contextmanager

@@ -36,9 +36,12 @@ class _Actor:
         self, task: bytes, names: list[str], lent: dict[str, bytes]
     ) -> tuple[bytes, dict[str, bytes]] | CoveyError:
         try:
-            return keeping.answer(self._host, task, names, lent)
+            reply, changed = keeping.answer(
+                self._host, wire.decode(task, *get_args(Task)), names, lent
+            )
         except CoveyError as error:
             return error
+        return wire.encode(reply), changed
 
 
 @dataclass(eq=False)

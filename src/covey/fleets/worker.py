@@ -4,7 +4,7 @@ import os
 import sys
 import traceback
 from contextlib import ExitStack
-from typing import Any
+from typing import Any, get_args
 
 from covey.errors import ClientError, CoveyError
 from covey.fleets import channel
@@ -15,19 +15,25 @@ def main() -> None:
     inbox, replies = channel.to_parent()
 
     from covey.clients.runtime import tuned
+    from covey.federation.messages import Task
     from covey.fleets import keeping, moving
+    from covey.updates import wire
 
     session = ExitStack()
     host: Any = None
     arrivals: Any = None
+    task: Any
+    reply: Any
     while True:
         head, *body = inbox.get()
         command, argument = channel.unpack([head])
         try:
             if command == "task":
-                names, lent = argument[0], dict(zip(argument[1], body[1:], strict=True))
-                reply, changed = keeping.answer(host, body[0], names, lent)
-                answer = [*channel.pack([*changed]), reply, *changed.values()]
+                names, holders = argument
+                lent = dict(zip(holders, map(bytes, body[1:]), strict=True))
+                task = wire.view(body[0], *get_args(Task))
+                reply, changed = keeping.answer(host, task, names, lent)
+                answer = [*channel.pack([*changed]), wire.pieces(reply), *changed.values()]
             elif command == "clients":
                 arrivals.take(body[0])
                 answer = channel.pack([])
@@ -42,7 +48,7 @@ def main() -> None:
                 session.close()
                 host = arrivals = None
                 continue
-        except CoveyError as error:
+        except (CoveyError, OSError) as error:
             answer = channel.pack(error)
         except Exception:
             answer = channel.pack(ClientError(f"A worker failed:\n{traceback.format_exc()}"))
@@ -50,6 +56,7 @@ def main() -> None:
         channel.write(replies, answer)
         body = answer = []
         lent = changed = {}
+        task = reply = None
 
 
 if __name__ == "__main__":

@@ -37,7 +37,7 @@ def main() -> None:
     log = logging.getLogger("covey")
     log.addHandler(_Notices(tell))
     log.propagate = False
-    shared = inbox.get()
+    shared = [frame.toreadonly() for frame in inbox.get()]  # every run's arrays lie in these
     while True:
         error = attempt(inbox.get(), shared, tell)
         sys.stdout.flush()

@@ -164,6 +164,18 @@ def merge(groups: Sequence[Updates]) -> Updates:
     return merged
 
 
+def accumulate(sums: Updates, more: Updates) -> Updates:
+    """`merge([sums, total(more)])`, in the memory of `sums`, which must not be used again."""
+    if not (sums.clients and more.clients):
+        return merge([sums, total(more)])
+    lone = len(more.clients) == 1 and not more.summed  # then one pass both weights and adds
+    more, weight = (more, more.samples[0]) if lone else (total(more), 1)
+    for name, tensor in sums.change.items():
+        tensor.add_(more.change[name], alpha=weight)
+    rest = merge([replace(sums, change={}), total(replace(more, change={}))])
+    return replace(rest, change=sums.change)
+
+
 def mix(tensors: Tensors, weights: torch.Tensor) -> Tensors:
     """The weighted sum over clients of each tensor."""
     return {

@@ -1,10 +1,14 @@
 """Encode a message as bytes, without pickle.
 
 A message is a dataclass whose fields are each `Tensors` or plain data. Its encoding is a
-safetensors file, with the plain fields as JSON in the metadata.
+safetensors file, with the plain fields as JSON in the metadata. The library copies every tensor
+twice to write such a file and once to read it, which would slow a large model's round. So it only
+names and orders the tensors here, and reads what comes from outside.
 """
 
 import json
+import math
+from functools import cache, lru_cache
 from typing import Any, TypeVar, get_type_hints
 
 import safetensors.torch
@@ -17,40 +21,56 @@ from covey.models.state import Tensors, nest, unnest
 
 Message = TypeVar("Message")
 
-_KEY = "covey"
-_lengths: dict[object, int] = {}
+_METADATA, _KEY = "__metadata__", "covey"
 _known: dict[type[Any], dict[str, TypeAdapter[Any] | None]] = {}
 
 
 def encode(message: Any) -> bytes:
     """The bytes of a message."""
-    return _pack(*_parts(message))
+    return b"".join(pieces(message))
+
+
+def pieces(message: Any) -> list[memoryview]:
+    """Those bytes without a copy: a header, and then each tensor's own memory."""
+    header, tensors = _laid_out(message)
+    flat = (it.detach().cpu().contiguous().as_strided([it.numel()], [1]) for it in tensors)
+    return [memoryview(header), *(it.view(torch.uint8).numpy().data for it in flat)]
 
 
 def length(message: Any) -> int:
-    """`len(encode(message))`. Messages that differ only in their numbers are encoded once."""
-    plain, tensors = _parts(message)
-    layout = (len(json.dumps(plain)), *((k, t.shape, t.dtype) for k, t in tensors.items()))
-    if layout not in _lengths:
-        if len(_lengths) > 1000:
-            _lengths.clear()
-        _lengths[layout] = len(_pack(plain, tensors))
-    return _lengths[layout]
+    """`len(encode(message))`."""
+    header, tensors = _laid_out(message)
+    return len(header) + sum(tensor.nbytes for tensor in tensors)
 
 
 def decode(content: bytes, *kinds: type[Message]) -> Message:
     """The message in `content`, which must be of one of these kinds. Raises `ValueError`."""
     try:
-        return _decoded(content, kinds)
+        return _message(_header(content), safetensors.torch.load(content), kinds)
     except (*MALFORMED, RuntimeError, SafetensorError) as error:
         raise ValueError("The message is malformed.") from error
 
 
-def _decoded(content: bytes, kinds: tuple[type[Message], ...]) -> Message:
-    plain = _plain(content)
+def view(content: memoryview, *kinds: type[Message]) -> Message:
+    """The message that one of our own processes sent. Its tensors lie in `content`."""
+    header, body = _header(content), content[8 + int.from_bytes(content[:8], "little") :]
+    loaded = {}
+    for name in header.keys() - {_METADATA}:
+        own, dtype = body[slice(*header[name]["data_offsets"])], _dtype(header[name]["dtype"])
+        flat = torch.frombuffer(own, dtype=dtype) if own else torch.empty(0, dtype=dtype)
+        loaded[name] = flat.view(header[name]["shape"])
+    return _message(header, loaded, kinds)
+
+
+def kind_of(content: bytes) -> str:
+    """The name of an encoded message's class."""
+    return str(_plain(_header(content))["kind"])
+
+
+def _message(header: Any, loaded: Tensors, kinds: tuple[type[Message], ...]) -> Message:
+    plain = _plain(header)
     kind = {kind.__name__: kind for kind in kinds}[plain["kind"]]
     # safetensors sorts by type and name; the sender's order decides the order of sums.
-    loaded = safetensors.torch.load(content)
     names = sorted(loaded)
     tensors = {names[rank]: loaded[names[rank]] for rank in plain["order"]}
     values = {
@@ -60,14 +80,12 @@ def _decoded(content: bytes, kinds: tuple[type[Message], ...]) -> Message:
     return kind(**values)
 
 
-def kind_of(content: bytes) -> str:
-    """The name of an encoded message's class."""
-    return str(_plain(content)["kind"])
+def _header(content: bytes | memoryview) -> Any:
+    return json.loads(bytes(content[8 : 8 + int.from_bytes(content[:8], "little")]))
 
 
-def _plain(content: bytes) -> Any:
-    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
-    return json.loads(header["__metadata__"][_KEY])
+def _plain(header: Any) -> Any:
+    return json.loads(header[_METADATA][_KEY])
 
 
 def _parts(message: Any) -> tuple[str, Tensors]:
@@ -82,15 +100,37 @@ def _parts(message: Any) -> tuple[str, Tensors]:
     return json.dumps(plain, separators=(",", ":")), tensors
 
 
-def _pack(plain: str, tensors: Tensors) -> bytes:
-    seen, own = set(), {}
-    for name, tensor in tensors.items():
-        # safetensors refuses two tensors in one block of memory.
-        block = tensor.untyped_storage().data_ptr()
-        copied = tensor.clone(memory_format=torch.contiguous_format) if block in seen else tensor
-        own[name] = copied.contiguous()
-        seen.add(block)
-    return safetensors.torch.save(own, {_KEY: plain})
+def _laid_out(message: Any) -> tuple[bytes, list[torch.Tensor]]:
+    """A message's header, and the tensors that follow it."""
+    plain, tensors = _parts(message)
+    table = _table(tuple((name, it.dtype, it.shape) for name, it in tensors.items()))
+    return _framed({_METADATA: {_KEY: plain}} | table), [tensors[name] for name in table]
+
+
+@lru_cache(maxsize=64)
+def _table(layout: tuple[tuple[str, torch.dtype, torch.Size], ...]) -> dict[str, Any]:
+    """Each tensor's entry in a header: the library's for an empty one, with its true size."""
+    empty = {name: torch.empty(0, dtype=dtype) for name, dtype, _ in layout}
+    table: dict[str, Any] = _header(safetensors.torch.save(empty))
+    shapes, end = {name: shape for name, _, shape in layout}, 0
+    for name, entry in table.items():
+        start, end = end, end + math.prod(shapes[name]) * empty[name].itemsize
+        entry |= {"shape": shapes[name], "data_offsets": [start, end]}
+    return table
+
+
+@cache
+def _dtype(name: str) -> torch.dtype:
+    """The type that the library calls so."""
+    entry = {"dtype": name, "shape": [0], "data_offsets": [0, 0]}
+    return safetensors.torch.load(_framed({"": entry}))[""].dtype
+
+
+def _framed(header: dict[str, Any]) -> bytes:
+    """A header after its length. Spaces align what follows it."""
+    text = json.dumps(header, separators=(",", ":"), ensure_ascii=False).encode()
+    text += b" " * (-len(text) % 8)
+    return len(text).to_bytes(8, "little") + text
 
 
 def _adapters(kind: type[Any]) -> dict[str, TypeAdapter[Any] | None]:
