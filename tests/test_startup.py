@@ -76,3 +76,19 @@ def test_a_chart_does_not_depend_on_those_drawn_before_it():
     assert small() == first
     lines({"": [(1, float("nan"))]})
     assert small() == first
+
+
+def test_the_accountant_loads_alone_and_leaves_its_package_whole():
+    program = """
+import sys
+from covey.privacy.accounting import Spending, calibrate, epsilon
+spent = epsilon([Spending(calibrate(Spending(1, 10), 2, 1e-5), 10)], 1e-5)
+print(round(spent, 2), "scipy.signal" in sys.modules)
+import dp_accounting
+print(dp_accounting.rdp.RdpAccountant().supports(dp_accounting.GaussianDpEvent(1)))
+"""
+    assert subprocess.check_output([sys.executable, "-c", program]).split() == [
+        b"2.0",
+        b"False",
+        b"True",
+    ]

@@ -1,4 +1,4 @@
-"""Spare the garbage collector what imports make.
+"""Make imports quick: spare the garbage collector what they make, and skip what is not needed.
 
 torch and Matplotlib make a million objects that last as long as the process. The collector would
 look through them again and again as they load, and once more at exit: over a second in all.
@@ -9,6 +9,7 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec, module_from_spec
 
 _modules = 0
 
@@ -34,6 +35,23 @@ def sparing_imports() -> Iterator[None]:
         gc.callbacks[:] = [it for it in gc.callbacks if it is not _set_aside]
         if _modules != before:
             gc.unfreeze()
+
+
+@contextmanager
+def only_parts_of(package: str) -> Iterator[None]:
+    """Have the block import a package's modules without its `__init__`, which imports them all.
+
+    They are then forgotten, so that whoever imports the package later gets it whole.
+    """
+    if package in sys.modules or not (spec := find_spec(package)):
+        yield
+        return
+    sys.modules[package] = module_from_spec(spec)
+    try:
+        yield
+    finally:
+        for name in [it for it in sys.modules if it.partition(".")[0] == package]:
+            del sys.modules[name]
 
 
 @atexit.register

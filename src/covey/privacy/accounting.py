@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
-import dp_accounting
-from dp_accounting import rdp
-
 from covey.errors import CoveyError
 from covey.experiment.safeguards import COUNT_NOISE
+from covey.startup import only_parts_of
+
+with only_parts_of("dp_accounting"):  # its other accountant imports most of SciPy
+    from dp_accounting import dp_event, mechanism_calibration, rdp
 
 _ORDERS = (*range(2, 65), 96, 128, 192, 256, 512, 1024)
 # These tighten a large ε, but with sampling their series may not converge.
@@ -32,13 +33,13 @@ class Spending:
 
     def event(self) -> Any:
         """The same in the accountant's terms."""
-        one = dp_accounting.GaussianDpEvent(self.noise_multiplier)
+        one = dp_event.GaussianDpEvent(self.noise_multiplier)
         if self.sampling < 1:
-            one = dp_accounting.PoissonSampledDpEvent(self.sampling, one)
-        events = [dp_accounting.SelfComposedDpEvent(one, self.releases)] if self.releases else []
+            one = dp_event.PoissonSampledDpEvent(self.sampling, one)
+        events = [dp_event.SelfComposedDpEvent(one, self.releases)] if self.releases else []
         if self.counts:
-            events.append(dp_accounting.GaussianDpEvent(COUNT_NOISE * self.noise_multiplier))
-        return dp_accounting.ComposedDpEvent(events)
+            events.append(dp_event.GaussianDpEvent(COUNT_NOISE * self.noise_multiplier))
+        return dp_event.ComposedDpEvent(events)
 
 
 def epsilon(spendings: Sequence[Spending], delta: float) -> float:
@@ -55,9 +56,9 @@ def calibrate(spending: Spending, target: float, delta: float) -> float:
     def event(exponent: float) -> Any:
         return replace(spending, noise_multiplier=math.exp(exponent)).event()
 
-    bracket = dp_accounting.ExplicitBracketInterval(math.log(0.02), math.log(1e6))
+    bracket = mechanism_calibration.ExplicitBracketInterval(math.log(0.02), math.log(1e6))
     try:
-        exponent = dp_accounting.calibrate_dp_mechanism(
+        exponent = mechanism_calibration.calibrate_dp_mechanism(
             lambda: _accountant([spending]), event, target, delta, bracket, tol=1e-4
         )
     except ValueError:
