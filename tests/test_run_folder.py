@@ -194,6 +194,13 @@ def test_a_folder_of_other_files_is_never_written_to(resume):
     assert os.listdir("mine") == ["experiment.toml"]  # noqa: PTH208
 
 
+def test_an_export_that_was_killed_inside_a_run_does_not_lock_it_up():
+    Path("r/.export.partial").mkdir(parents=True)
+    Path("r/.file.partial").touch()
+    with RunFolder("r").locked():
+        assert [it.name for it in Path("r").glob(".*.partial")] == [".export.partial"]
+
+
 def test_two_runs_cannot_share_a_folder():
     def intrude(_):
         run(data=blobs(), model=mlp, out="r", resume=True)

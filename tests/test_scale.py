@@ -1,5 +1,7 @@
 """Many clients: state that waits on disk, and scores over a sample."""
 
+import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +51,19 @@ def test_a_checkpoint_that_is_lost_mid_run_is_named():
 
     with pytest.raises(covey.CoveyError, match=r"00001\.bin is missing"):
         run({"strategy": {"name": "scaffold"}}, data=blobs(), model=linear, out="r", on_round=lose)
+
+
+def test_a_checkpoint_that_was_tidied_away_is_missed_only_if_it_still_counts():
+    checkpoints, state = Checkpoints(Path("saved")), pack({"c": torch.ones(1)})
+    for number, names in enumerate(["", "ab", "a", "c"]):
+        checkpoints.save(Checkpoint(number, Model({}, {}), {}), dict.fromkeys(names, state), {})
+    Path("saved/round-00000002.bin").rename("aside")  # round 1 still has an older state of `a`
+    with pytest.raises(covey.CoveyError, match=r"round-00000002\.bin is missing"):
+        Checkpoints(Path("saved")).load()
+    Path("aside").rename("saved/round-00000002.bin")
+    checkpoints.save(Checkpoint(4, Model({}, {}), {}), {"a": state}, {})
+    assert not Path("saved/round-00000002.bin").exists()
+    assert set(Checkpoints(Path("saved")).load()[1]) == set("abc")
 
 
 def test_a_run_that_draws_few_resumes_to_the_same_bits():
@@ -103,9 +118,20 @@ def test_data_that_waits_on_disk_gives_the_same_run(workers, monkeypatch):
     assert (shelved.summary["scores"], shelved.facts) == (held.summary["scores"], held.facts)
 
 
-def test_clients_that_never_trained_are_not_scored_with_a_random_head():
-    settings = {"personalisation": {"method": "head", "compare": False}}
-    settings["strategy"] = {"fraction": 0.25}
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_full_temporary_folder_is_named(monkeypatch):
+    monkeypatch.setattr(tempfile, "TemporaryFile", partial(open, "/dev/full", "r+b"))
+    with pytest.raises(OSError, match="No space") as caught:
+        Shelf().stock({"a": {"train": b"rows"}})
+    assert caught.value.filename == tempfile.gettempdir()
+
+
+@pytest.mark.parametrize(
+    "own",
+    [{"personalisation": {"method": "head", "compare": False}}, {"model": {"local": ["*bias"]}}],
+)
+def test_clients_that_never_trained_are_not_scored_with_a_random_head(own):
+    settings = own | {"strategy": {"fraction": 0.25}}
     result = run(settings, data=blobs((9,) * 8), test=blobs((5,) * 8, seed=1), model=mlp)
     trained = {name for record in result.rounds for name in record["took_part"]}
     test = result.summary["scores"]["test"]

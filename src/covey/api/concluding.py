@@ -66,9 +66,12 @@ def conclude(
 
 
 def _untrained(federation: Federation, ledger: Ledger) -> set[str]:
-    """The clients whose personal layers are still as they were drawn at random."""
-    settings = federation.experiment.personalisation
-    if not settings or settings.method == "fine-tune" or not ledger.archive:
+    """The clients whose personal layers are still as they were drawn at random.
+
+    One that is to train a whole model alone and cannot is a finding, and is scored as it stands.
+    """
+    local = federation.experiment.model.local
+    if not local or "*" in local or not ledger.archive:
         return set()
     return {name for name in federation.server.holders("train") if name not in ledger.archive}
 

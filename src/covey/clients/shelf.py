@@ -9,9 +9,11 @@ import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import cast
 
 from covey.data.samples import ClientData, Samples, join
+from covey.files import naming
 from covey.models.network import Network
 from covey.models.state import Tensors
 from covey.training.batches import Rows, encode
@@ -41,7 +43,8 @@ class Shelf:
     def stock(self, clients: Mapping[str, Packed]) -> dict[str, ClientData]:
         """Store some clients' data, and return what stands in for it."""
         self._file.seek(self._end)
-        with open(self._file.fileno(), "wb", closefd=False) as buffered:
+        place = Path(tempfile.gettempdir())
+        with naming(place), open(self._file.fileno(), "wb", closefd=False) as buffered:
             buffered.writelines(part for own in clients.values() for part in own.values())
         shelved = {}
         for name, own in clients.items():

@@ -67,6 +67,10 @@ class Archive(Mapping[str, bytes]):
             return {}
         return {name: self[name] for name in file.latest if name not in changed}
 
+    def needed(self, replaced: Mapping[str, bytes]) -> list[Path]:
+        """The files that will still hold some client's latest state, once these are stored."""
+        return [it.path for it in self._files if any(name not in replaced for name in it.latest)]
+
     def prune(self) -> None:
         """Delete each file that holds no client's latest state, but for the last."""
         for file in [file for file in self._files[:-1] if not file.latest]:

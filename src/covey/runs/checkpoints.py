@@ -7,7 +7,7 @@ import json
 from dataclasses import dataclass
 from pathlib import Path
 
-from safetensors import SafetensorError
+import torch
 
 from covey.federation.loop import Checkpoint
 from covey.federation.round import Record
@@ -24,6 +24,7 @@ class Stored:
 
     Attributes:
         clients: Those whose states follow, each of which has so many bytes as `lengths` says.
+        earlier: Under `rounds`, those whose files still hold some client's latest state, if any do.
     """
 
     round: int
@@ -36,6 +37,7 @@ class Stored:
     clients: list[str]
     lengths: list[int]
     personal: bool
+    earlier: Tensors
 
 
 class Checkpoints:
@@ -48,6 +50,7 @@ class Checkpoints:
         """Commit a round. Once the file is in place the round counts, whatever happens next."""
         number, model, archive = checkpoint.round, checkpoint.model, self.archive
         states = changed | archive.stragglers(changed)
+        earlier = [int(path.stem.removeprefix("round-")) for path in archive.needed(states)]
         stored = Stored(
             number,
             model.version,
@@ -59,12 +62,14 @@ class Checkpoints:
             list(states),
             list(map(len, states.values())),
             archive.personal or any(map(holds_model, changed.values())),
+            {"rounds": torch.tensor(earlier)} if earlier else {},
         )
-        message, path = wire.encode(stored), self._path(number)
+        message, path = wire.pieces(stored), self._path(number)
+        length = sum(map(len, message))
         self._folder.mkdir(exist_ok=True)
-        write_atomically(path, [len(message).to_bytes(8, "little"), message, *states.values()])
+        write_atomically(path, [length.to_bytes(8, "little"), *message, *states.values()])
         if number:
-            self._take_in(path, 8 + len(message), stored)
+            self._take_in(path, 8 + length, stored)
             archive.prune()
 
     def load(self) -> tuple[Checkpoint, States, Record]:
@@ -73,6 +78,9 @@ class Checkpoints:
         for path in sorted(self._folder.glob("round-*.bin"))[1:]:
             end, last = self._read(path)
             self._take_in(path, end, last)
+        for number in last.earlier.get("rounds", ()):
+            if not self._path(int(number)).is_file():  # its clients would quietly start afresh
+                raise damaged(self._path(int(number)))
         model = Model(start.model | last.model, start.roles, last.version)
         checkpoint = Checkpoint(last.round, model, last.state, last.link)
         return checkpoint, States(self.archive), json.loads(last.record)
@@ -90,7 +98,7 @@ class Checkpoints:
             with path.open("rb") as file:
                 size, length = path.stat().st_size, int.from_bytes(file.read(8), "little")
                 stored = wire.decode(file.read(min(length, size)), Stored)
-        except (OSError, ValueError, KeyError, SafetensorError):
+        except (OSError, ValueError):
             raise damaged(path) from None
         if 8 + length + sum(stored.lengths) != size or len(stored.clients) != len(stored.lengths):
             raise damaged(path)

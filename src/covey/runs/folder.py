@@ -107,7 +107,8 @@ class RunFolder:
         busy = f"Another run is writing to {self.path}. Wait, or stop it."
         with only_writer(self.path / _LOCK, busy):
             for partial in self.path.glob(f"**/.*{PARTIAL}"):
-                if partial.parent.name != SERVER:  # which has a lock of its own
+                # The server's files have a lock of their own, and a folder is some export's.
+                if partial.parent.name != SERVER and not partial.is_dir():
                     partial.unlink()
             yield
 
