@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 import torch
-from rounds import model, play, strategy
+from rounds import Scripted, model, play, strategy
 from support import blobs, model_bytes, run, weights
 from test_strategies import path
 from zoo import batch_norm, mlp
 
 import covey
 from covey.training.trainer import Trainer
+from covey.updates.updates import Updates
 
 
 def values(history, name="w"):
@@ -127,6 +128,24 @@ def test_sdta_matches_the_full_similarity_matrix():
 def test_sdta_bounds_a_well_aligned_giant():
     change = {"w": [[1, 0], [1, 0], [1000, 0]]}
     assert values(play(strategy("sdta"), model(w=[0, 0]), change))[0, 0] == pytest.approx(4 / 3)
+
+
+def test_an_update_that_overflows_does_not_blind_sdta():
+    honest, flipped = [[1.0, -1.0]] * 5, [[-1.0, 1.0]]
+    plain = {"w": [*honest, *flipped, honest[0]]}
+    giant = {"w": np.array([*honest, *flipped, [1e308, -1e308]])}
+    history = play(strategy("sdta"), model(w=[0, 0]), giant, plain)
+    assert "c5" in history[1][1]["dropped"]
+    assert history[1][0]["w"] == pytest.approx([2, -2])
+
+
+def test_sdta_keeps_finite_standings_when_a_relapse_comes_before_any_agreement():
+    change = {"w": torch.tensor([[1.0, 0], [0, 1], [-1, -1]])}
+    rule, state = strategy("sdta").rule, {}
+    for loss in (1.0, 9.0):
+        round, losses = Scripted(1, change), {"mean": torch.full((3,), loss)}
+        rule.combine(Updates(round.clients, [1] * 3, change, losses=losses), None, state, round)
+    assert state["standing:"].isfinite().all()
 
 
 def test_sdta_chooses_z_and_remembers_when_honest_clients_stop_agreeing():

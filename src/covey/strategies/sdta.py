@@ -30,7 +30,8 @@ class _Layer:
         total = mix(self.change, among * self._to_unit)
         dots = sum(t.reshape(len(t), -1) @ total[name].flatten() for name, t in self.change.items())
         itself = among & (self._to_unit > 0)
-        return (dots * self._to_unit - itself.int()) / (among.sum() - among.int()).clamp(min=1)
+        cosines = (dots * self._to_unit).nan_to_num(0, 0, 0)  # a giant's would spoil all standings
+        return (cosines - itself.int()) / (among.sum() - among.int()).clamp(min=1)
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ def _in_good_standing(
         # A round's draw may be mostly of known attackers, who must not condemn the rest.
         if trusted()[reference].all() and turned.any():
             weight = scores[reference].mean() ** 4
-            fallen = (ledger[0] / ledger[1]).nanquantile(0.5) + behind[turned]
+            fallen = (ledger[0] / ledger[1]).nanquantile(0.5).nan_to_num(0) + behind[turned]
             ledger[:, rows[turned]] = weight * torch.stack([fallen, torch.ones_like(fallen)])
     state["standing:"] = ledger
     return trusted()
