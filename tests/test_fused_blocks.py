@@ -7,7 +7,7 @@ import pytest
 import torch
 from torch import nn
 
-from covey.training.chains import Fusion
+from covey.training.convolution.chains import Fusion
 
 
 def both(module, x):

@@ -9,7 +9,8 @@ from torch import nn
 from torch.utils.checkpoint import checkpoint
 
 from covey.models.images import conv2d
-from covey.training import chains, layout
+from covey.training import layout
+from covey.training.convolution import chains
 
 SGD = {"batch_size": 16, "lr": 0.02, "momentum": 0.9}
 IMAGE = (2, 8, 8)

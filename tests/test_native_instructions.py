@@ -7,8 +7,8 @@ import torch
 
 from covey.training.native.assembler import Assembler
 from covey.training.native.routine import Routine, Stack
+from covey.training.recording.tape import record
 from covey.training.streams import Streams
-from covey.training.tape import record
 
 CPU = torch.device("cpu")
 

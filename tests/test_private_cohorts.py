@@ -8,7 +8,7 @@ from zoo import dropout, mlp
 
 from covey.api import simulation
 from covey.privacy.secret import Secret
-from covey.training import private
+from covey.training.private import trainer as private
 
 
 def nested():

@@ -16,8 +16,8 @@ from zoo import mlp
 from covey.training import batches
 from covey.training.native import choice
 from covey.training.native.runner import Runner
-from covey.training.operations import Unrepeatable
-from covey.training.tape import record
+from covey.training.recording.operations import Unrepeatable
+from covey.training.recording.tape import record
 
 SGD = {"epochs": 2, "batch_size": 12, "lr": 0.02, "momentum": 0.9}
 

@@ -13,9 +13,10 @@ from torch import nn
 from torch.nn.utils.rnn import pack_sequence
 from torch.utils._pytree import tree_leaves
 
-from covey.training.kernels import recurrence, recurrent_layers
-from covey.training.kernels.recurrent_layers import fuse_recurrent
 from covey.training.native import choice
+from covey.training.recurrent import layers as recurrent_layers
+from covey.training.recurrent import passes as recurrence
+from covey.training.recurrent.layers import fuse_recurrent
 from covey.training.trainer import Trainer
 
 KINDS = {

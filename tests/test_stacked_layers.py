@@ -8,8 +8,9 @@ from cohorts import SGD, SIZES, assert_same
 from support import blobs, run
 from torch import nn
 
-from covey.training import dense, stacking_layers
-from covey.training.operations import Operation, Slot, aten
+from covey.training import dense
+from covey.training.recording.operations import Operation, Slot, aten
+from covey.training.stacked import layers as stacking_layers
 
 
 @pytest.fixture

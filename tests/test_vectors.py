@@ -7,7 +7,8 @@ from scipy.special import expit
 from covey.training.kernels.compiling import kernel
 from covey.training.kernels.exponentials import exp, sigmoid, tanh
 from covey.training.kernels.products import product, transpose
-from covey.training.kernels.vectors import fma, lanes, load, maximum, pointer, store, total, where
+from covey.training.kernels.reductions import maximum, total
+from covey.training.kernels.vectors import fma, lanes, load, pointer, store, where
 
 both = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 

@@ -20,7 +20,7 @@ from covey.training.engine import Engine
 from covey.training.evaluation import evaluate
 from covey.training.layout import choose_layout
 from covey.training.objective import Objective
-from covey.training.private import PrivateTrainer
+from covey.training.private.trainer import PrivateTrainer
 from covey.training.trainer import Job, Trainer
 from covey.updates.attacks import flip_labels
 from covey.updates.updates import Updates

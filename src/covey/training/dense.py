@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from covey.training.operations import aten
+from covey.training.recording.operations import aten
 
 _FEWEST_PRODUCTS = 1 << 22  # multiplications, below which setting oneDNN up costs too much
 _PRODUCTS_A_CALL = 1 << 20  # that repay passing one operation through Python

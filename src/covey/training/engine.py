@@ -10,13 +10,13 @@ import torch
 from covey.models.state import Tensors
 from covey.randomness import seeded_globals
 from covey.training.batches import Rows, Step
-from covey.training.checking import Results, agree
 from covey.training.dense import LargeProducts
 from covey.training.objective import Objective
-from covey.training.operations import Tape
-from covey.training.stacking import Program
+from covey.training.recording.checking import Results, agree
+from covey.training.recording.operations import Tape
+from covey.training.recording.tape import Rewrite, record
+from covey.training.stacked.program import Program
 from covey.training.streams import Streams
-from covey.training.tape import Rewrite, record
 
 
 class Limits(NamedTuple):

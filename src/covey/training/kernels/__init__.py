@@ -1,1 +1,1 @@
-"""Compiled CPU kernels. Numba is slow to import, so their modules are imported when first used."""
+"""What compiled code is written with: SIMD vectors, their arithmetic, and compiling."""

@@ -47,5 +47,5 @@ def inlined(function: Function) -> Function:
 def _checksum(module: str) -> int:
     own = vars(sys.modules[module])
     homes = {str(getattr(value, "__module__", "")) for value in own.values()} - {module}
-    used = [_checksum(home) for home in sorted(homes) if home.startswith(__package__)]
+    used = [_checksum(home) for home in sorted(homes) if home.startswith("covey.")]
     return zlib.crc32(Path(own["__file__"]).read_bytes(), sum(used))

@@ -17,8 +17,6 @@ from covey.training.kernels.vectors import REGISTERS, Emitter, emitted
 
 _TILES = {4: 6, 3: 8, 2: 8, 1: 8} if REGISTERS == 32 else {2: 6, 1: 8}
 """For each width in vectors, the rows of the result that stay in registers."""
-PANEL = max(_TILES)
-"""The vectors of `b`'s rows that are used together. Products are fastest in multiples of it."""
 
 
 @intrinsic

@@ -14,7 +14,8 @@ from numba.core import cgutils
 from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, register_model
 
-_FEATURES = (vars(config)["CPU_FEATURES"] or get_host_cpu_features()).split(",")
+_ASKED = vars(config)["CPU_FEATURES"]  # empty for a generic CPU
+_FEATURES = (get_host_cpu_features() if _ASKED is None else _ASKED).split(",")
 BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 """The width of a register."""
 REGISTERS = 32 if BYTES == 64 or not any("sse" in it for it in _FEATURES) else 16
@@ -218,25 +219,3 @@ def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
 def where(_: Any, mask: Any, yes: Any, no: Any) -> Any:
     """Each lane from one or the other, of which at least one is a vector."""
     return lanewise(None, (mask, yes, no), lambda code, *values: code.builder.select(*values))
-
-
-@intrinsic
-def maximum(_: Any, a: Any, b: Any) -> Any:
-    """`b` where it is greater, or else `a`. So a NaN in `a` is kept, but not one in `b`."""
-
-    def emit(code: Emitter, a: Any, b: Any) -> Any:
-        return code.builder.select(code.builder.fcmp_ordered(">", b, a), b, a)
-
-    return lanewise(None, (a, b), emit)
-
-
-@intrinsic
-def total(_: Any, vector: Any) -> Any:
-    """The sum of the lanes, added by halves."""
-
-    def emit(code: Emitter, value: Any) -> Any:
-        for half in (code.lanes >> level for level in range(1, code.lanes.bit_length())):
-            value = code.builder.fadd(value, code.shuffle(value, value, [*range(half, 2 * half)]))
-        return code.builder.extract_element(value, _I32(0))
-
-    return emitted(vector.dtype(vector), emit)

@@ -1,1 +1,5 @@
-"""Run a recorded step in compiled code on a CPU. Only `choice` is imported without Numba."""
+"""Replay a recorded step in compiled code on a CPU.
+
+`choice` decides, and is the only module that is imported without Numba. `runner` records the step
+through `rewrites`, `lowering` and `assembler` turn it into a `routine`, and `machine` runs that.
+"""

@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import torch
 
-from covey.training.kernels import machine
+from covey.training.kernels.axes import merged
 from covey.training.kernels.vectors import BYTES
-from covey.training.operations import Slot
+from covey.training.native import machine
+from covey.training.recording.operations import Slot
 
 _TRANSPOSING = 8  # a value costs as much as so many multiplications in a product
 
@@ -81,7 +82,7 @@ class Assembler:
 
     def map(self, kind: int, shape: Sequence[int], *operands: Operand) -> None:
         """Work out each element of the first operand from those of the others."""
-        sizes, (out, *inputs) = merged(shape, operands)
+        sizes, (out, *inputs) = simplified(shape, operands)
         if kind == machine.COPY and not (out.strides[-1] == 1 >= inputs[0].strides[-1]):
             self._rearrange(sizes, out, inputs[0])
         elif kind >= machine.MOVE:
@@ -94,7 +95,7 @@ class Assembler:
 
     def reduce(self, summing: bool, shape: Sequence[int], out: Operand, source: Operand) -> None:
         """Add to the result, or raise it to the highest, along the axes where its stride is 0."""
-        sizes, (source, out) = merged(shape, (source, out))
+        sizes, (source, out) = simplified(shape, (source, out))
         kind = machine.ADD if summing else machine.MAX
         if (source.strides[-1], out.strides[-1]) == (1, 0):
             self.emit(machine.ROW_SUM if summing else machine.ROW_MAX, sizes, out, source)
@@ -148,19 +149,15 @@ class Assembler:
         return Operand(len(self.memories) - 1, 0, strides[1:], self.dtype.itemsize)
 
 
-def merged(shape: Sequence[int], operands: Sequence[Operand]) -> tuple[list[int], list[Operand]]:
+def simplified(
+    shape: Sequence[int], operands: Sequence[Operand]
+) -> tuple[list[int], list[Operand]]:
     """The fewest axes that visit the same elements, in the order that the first operand's lie."""
-    sizes: list[int] = []
-    strides: list[Sequence[int]] = []
-    each = zip(zip(*(it.strides for it in operands), strict=True), shape, strict=True)
-    for own, size in sorted((it for it in each if it[1] > 1), reverse=True):
-        if sizes and strides[-1] == tuple(size * stride for stride in own):
-            sizes[-1], strides[-1] = sizes[-1] * size, own
-        else:
-            sizes.append(size)
-            strides.append(own)
-    columns = zip(operands, zip(*strides or [[1] * len(operands)], strict=True), strict=True)
-    return sizes or [1], [Operand(it.memory, it.offset, own, it.itemsize) for it, own in columns]
+    axes = zip(shape, *(it.strides for it in operands), strict=True)
+    fewest = merged(sorted(axes, key=lambda axis: (axis[1:], axis[0]), reverse=True))
+    sizes, *strides = zip(*fewest or [(1,) * (1 + len(operands))], strict=True)
+    each = zip(operands, strides, strict=True)
+    return list(sizes), [Operand(it.memory, it.offset, own, it.itemsize) for it, own in each]
 
 
 def _turned(matrices: Operand) -> Operand:

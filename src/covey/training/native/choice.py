@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import torch
 
 from covey.training.engine import LIMITS, Engine
-from covey.training.kernels.recurrent import RECURRENCE
 from covey.training.optimizers import Optimizer
-from covey.training.stacking_rules import stacked
+from covey.training.recurrent.operation import RECURRENCE
+from covey.training.stacked.rules import stacked
 from covey.updates.drift import Drift
 
 if TYPE_CHECKING:

@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 
-from covey.training.kernels import machine as m
-from covey.training.kernels.twister import BITS
-from covey.training.native.assembler import Assembler, Instruction, Operand, Unfit, merged
-from covey.training.operations import Operation, Slot
+from covey.training.native import machine as m
+from covey.training.native.assembler import Assembler, Instruction, Operand, Unfit, simplified
+from covey.training.native.twister import BITS
+from covey.training.recording.operations import Operation, Slot
 
 
 def lower(operation: Operation, code: Assembler) -> list[Instruction] | None:
@@ -140,7 +140,7 @@ def _scatter(code: Assembler, out: Slot, self: Slot, dim: int, index: Slot, src:
 
 def _masks(code: Assembler, out: Slot, self: Slot, p: Any = 0.5, generator: Any = None) -> None:
     """Torch fills a tensor in the order that it lies in memory."""
-    sizes, (masks,) = merged(out.shape, [code.operand(out, out.shape)])
+    sizes, (masks,) = simplified(out.shape, [code.operand(out, out.shape)])
     if generator is not None or isinstance(p, Slot) or list(masks.strides) != [1]:
         raise Unfit
     stream = Operand(code.stream, 0, [0], 8)

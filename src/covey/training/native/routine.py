@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from covey.training.kernels import machine
-from covey.training.kernels.recurrent import RECURRENCE, launcher
+from covey.training.native import machine
 from covey.training.native.assembler import Assembler, Instruction
 from covey.training.native.lowering import lower
-from covey.training.operations import Operation, Slot, Tape, Unrepeatable
+from covey.training.recording.operations import Operation, Slot, Tape, Unrepeatable
+from covey.training.recurrent.operation import RECURRENCE, launcher
 from covey.training.streams import Streams
 
 _ALIGNMENT = 64

@@ -8,13 +8,13 @@ import torch
 
 from covey.models.state import Tensors
 from covey.training.batches import TARGET, Step
-from covey.training.checking import Results, agree
 from covey.training.engine import Engine, stacked_like
 from covey.training.native.assembler import Assembler, Operand
-from covey.training.native.rewrites import rewrite
+from covey.training.native.rewrites.table import rewrite
 from covey.training.native.routine import Routine, Stack
-from covey.training.operations import Tape
 from covey.training.optimizers import Optimizer, Rates
+from covey.training.recording.checking import Results, agree
+from covey.training.recording.operations import Tape
 from covey.training.streams import Streams
 
 # The optimiser is recorded with these rates, by which its instructions are then known. The digits

@@ -1,0 +1,1 @@
+"""Operations in terms of simpler ones, written in torch. `table` lists them all."""

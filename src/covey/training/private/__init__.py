@@ -1,0 +1,1 @@
+"""Training under record-level privacy. Start with `trainer`."""
