@@ -46,6 +46,13 @@ def test_parquet_and_excel(clean):
     assert_same(records("m.xlsx"), clean)
 
 
+def test_a_small_parquet_file_that_unpacks_past_the_limit_is_refused(monkeypatch):
+    FRAME.assign(note="n" * 1000).to_parquet("m.parquet", use_dictionary=False)
+    monkeypatch.setattr("covey.limits.WORKBOOK_BYTES", 500 * len(FRAME))
+    with pytest.raises(CoveyError, match="unpacks to over"):
+        records("m.parquet")
+
+
 def test_sheets_are_chosen_and_can_be_clients():
     with pd.ExcelWriter("m.xlsx") as book:
         for name in ("north", "south"):

@@ -18,6 +18,22 @@ class EmptySplitError(CoveyError):
     """The data is readable, but too little for the split."""
 
 
+class EmptyHoldoutError(CoveyError):
+    """Each held-out value occurs in the data, but never all of them together."""
+
+
+class DamagedTableError(CoveyError):
+    """A file is not the workbook or Parquet table that its name says."""
+
+
+class MissingColumnError(CoveyError):
+    """A table lacks a column that is needed, or is empty."""
+
+
+class SpellingError(CoveyError):
+    """Two names differ so little that they may be one."""
+
+
 class ClientError(CoveyError):
     """A client's code raised. The message holds the client's name and its traceback."""
 

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from covey.errors import CoveyError
+from covey.errors import CoveyError, SpellingError
 
 SET_ENCODING = 'Save it as UTF-8, or set data.encoding, such as "cp1252" or "utf-16".'
 
@@ -51,7 +51,7 @@ def refuse_near_twins(values: Iterable[str], what: str) -> None:
     for value in values:
         plain = unicodedata.normalize("NFKC", value).strip().rstrip(".").casefold()
         if (twin := seen.setdefault(plain, value)) != value:
-            raise CoveyError(
+            raise SpellingError(
                 f"The {what} is spelled both {twin!r} and {value!r}. If they are the same, rename "
                 "one to match; if not, give them clearly different names."
             )

@@ -8,7 +8,7 @@ from xxhash import xxh3_64_hexdigest
 
 from covey.data.samples import TEST, TRAIN, VALIDATION, Samples
 from covey.data.spellings import is_among
-from covey.errors import CoveyError, listing, suggestion
+from covey.errors import CoveyError, EmptyHoldoutError, listing, suggestion
 from covey.experiment.data_settings import Data
 from covey.experiment.split_settings import Split
 from covey.randomness import derive, derive_each
@@ -139,7 +139,7 @@ def check_holdout(fields: Sequence[Mapping[str, str]], split: Split) -> None:
                     f"split.holdout: no data has {key} = {value!r}. {_advice(value, known)}"
                 )
     if TEST not in held_out(fields, split) and not isinstance(split, SiteSplit):
-        raise CoveyError("split.holdout: no data has all of these values together.")
+        raise EmptyHoldoutError("split.holdout: no data has all of these values together.")
 
 
 def _advice(value: str, known: list[str]) -> str:

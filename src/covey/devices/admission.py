@@ -6,7 +6,7 @@ from typing import Any
 
 from covey.data.sources import source as data_source
 from covey.devices import terms
-from covey.errors import CoveyError, listing
+from covey.errors import CoveyError, SpellingError, listing
 from covey.experiment.availability_settings import CLOCK
 from covey.experiment.loading import Source, load, recipes
 from covey.experiment.schema import Experiment
@@ -70,8 +70,8 @@ def admit(
     compared = others if new else {first: others[first]}
     try:
         agree({key: other.holding for key, other in compared.items()} | {name: held})
-    except CoveyError as error:
-        raise CoveyError(f"{error}{advice * ('spelled' in str(error))}") from None
+    except SpellingError as error:
+        raise CoveyError(f"{error}{advice}") from None
     if late and new:
         raise CoveyError(
             f"Training has begun, with the classes {listing(sorted(known))}, so the model has no "

@@ -1,6 +1,5 @@
 """What a site is left with: the final model, and how it compares with going alone."""
 
-import json
 import logging
 import shutil
 from dataclasses import asdict, replace
@@ -9,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+from pydantic import BaseModel, ValidationError
 
 from covey.api import baselines
 from covey.api.fingerprints import fingerprints
@@ -35,26 +35,48 @@ log = logging.getLogger("covey")
 MODEL, _ALONE = "model", "alone"
 
 
+class _Threshold(BaseModel):
+    value: float
+
+
+class _Told(BaseModel):
+    """What the server says of the run's end."""
+
+    status: str
+    reason: str | None
+    rounds: int
+    threshold: _Threshold | None = None
+    privacy: dict[str, Any] | None = None
+    forecast: dict[str, Any] = {}
+
+
+def _told(finish: Finish) -> _Told:
+    try:
+        return _Told.model_validate_json(finish.outcome)
+    except ValidationError:
+        raise CoveyError("The server sent a malformed outcome.") from None
+
+
 def keep(home: Path, site: Simulation, device: Device, order: Order, finish: Finish) -> None:
     """Store the final model, with any tensors of the site's own, as a run folder."""
     assert device.setup
-    problem, told, name = device.setup.problem, json.loads(finish.outcome), device.name
+    problem, told, name = device.setup.problem, _told(finish), device.name
     experiment, code, strategy = site.resolve()
     experiment = with_defaults(experiment, problem, code).with_("model", local=[])
-    if "threshold" in told:
-        experiment = experiment.with_("evaluation", threshold=told["threshold"]["value"])
+    if told.threshold:
+        experiment = experiment.with_("evaluation", threshold=told.threshold.value)
     own = unnest("model", device.state(order))
     network = build(experiment, code.model, problem)
     known = fingerprints(experiment, code, strategy, network, with_weights=False)
     network.load(tensors := device.setup.model | finish.model | own)
     referee = Referee(experiment, 1)
-    referee.end(told["status"], told["reason"])
+    referee.end(told.status, told.reason)
     tallies = {side: {name: it} for side, it in device.held_out_scores(order, finish.model).items()}
     summary = summarise(experiment, problem, referee, [], tallies)
-    summary |= {key: told[key] for key in ("rounds", "privacy") if key in told}
+    summary |= told.model_dump(include={"rounds", "privacy"}, exclude_unset=True)
     summary["model"] = "personalised" if own else "global"
     if "forecast" in summary:
-        summary["forecast"]["band"] = told["forecast"]["band"]
+        summary["forecast"]["band"] = told.forecast.get("band")
 
     for old in (MODEL, _ALONE):  # of an ending that more rounds have since overtaken
         shutil.rmtree(home / old, ignore_errors=True)

@@ -7,7 +7,7 @@ from itertools import product
 from typing import Any, Literal
 
 from covey.api.inspecting import Inspection, inspect
-from covey.errors import CoveyError, listing, suggestion
+from covey.errors import CoveyError, EmptyHoldoutError, listing, suggestion
 from covey.experiment.data_settings import DataSettings
 from covey.experiment.loading import Source, load
 from covey.experiment.schema import Experiment
@@ -144,9 +144,9 @@ def _exists(fold: Fold, cell: Cell, request: Request) -> bool:
     """Whether some data has all of a fold's values: not every person was in every room."""
     try:
         inspect(cell.source, set=fold.overrides, **request.samples)
+    except EmptyHoldoutError:
+        return False
     except CoveyError as error:
-        if "no data has all" in str(error):
-            return False
         raise CoveyError(f"Leaving out {fold.name}: {error}") from None
     return True
 

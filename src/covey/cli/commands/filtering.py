@@ -163,7 +163,7 @@ def device(
         )
     except KeyboardInterrupt:
         print("Stopped.")
-    print(f"Sent {own.messages:,} values and {own.heartbeats:,} heartbeats.")
+    print(f"Values sent: {own.messages:,}. Heartbeats: {own.heartbeats:,}.")
 
 
 @commands.command()

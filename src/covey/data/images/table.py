@@ -23,7 +23,7 @@ from covey.data.tables.endings import TEXT
 from covey.data.tables.files import read_table
 from covey.data.tables.sources import field_values
 from covey.data.tables.table import Table
-from covey.errors import CoveyError, listing
+from covey.errors import CoveyError, DamagedTableError, MissingColumnError, listing
 from covey.experiment.data_settings import Data
 from covey.text import folded
 
@@ -40,10 +40,6 @@ _OTHER_NAMES = {
 Images = Callable[[], list[Source]]
 
 
-class _NotAListError(CoveyError):
-    """A table lacks the columns of files and labels."""
-
-
 def read_list(path: Path, data: Data, images: Images) -> Catalogue:
     """The images that a table lists. `images` gives those of its folder, if they are needed."""
     return _catalogue({path: _open(path, data)}, data, images)
@@ -57,7 +53,7 @@ def read_among(
     for file in files:
         try:
             tables[file.path] = _open(file.path, data)
-        except _NotAListError:
+        except MissingColumnError:
             continue
         except CoveyError as error:
             if not in_folders or _may_list(file.path, error):
@@ -79,7 +75,7 @@ def read_among(
 def _may_list(path: Path, error: CoveyError) -> bool:
     """Whether a faulty table shows any sign of listing images. If not, it is a stray file."""
     if path.suffix.lower() not in TEXT:
-        return "cannot be read as" not in str(error)
+        return not isinstance(error, DamagedTableError)
     with suppress(OSError), path.open("rb") as file:
         top = file.read(_HEADER_BYTES).lower().replace(b"\0", b"")  # in any encoding
         return all(
@@ -97,11 +93,9 @@ def _open(path: Path, data: Data) -> Table:
         settings = data.model_copy(update={"rename": others | (data.rename or {})})
         try:
             return read_table(path, path.name, settings, (_FILE, LABEL))
-        except CoveyError as error:
-            if "has no column" not in str(error) and not str(error).endswith("is empty."):
-                raise
-            faults.append(str(error))
-    raise _NotAListError(faults[0])
+        except MissingColumnError as error:
+            faults.append(error)
+    raise faults[0]
 
 
 def _catalogue(tables: dict[Path, Table], data: Data, images: Images) -> Catalogue:

@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import accumulate
 
 from covey.data.tables.numbers import number
-from covey.errors import CoveyError, listing
+from covey.errors import CoveyError, MissingColumnError, listing
 from covey.experiment.data_settings import Data
 from covey.text import plain_name, undecodable
 
@@ -132,7 +132,7 @@ def renamed(header: Iterable[str], settings: Data) -> list[str]:
 
 def _lacking(name: str, column: str, header: Row) -> CoveyError:
     seen = listing((repr(cell[:30]) for cell in header if cell), 20)
-    return CoveyError(
+    return MissingColumnError(
         f"{name} has no column {column!r}; it has {seen}. Change the setting that names it, or "
         "map the file's name to it in data.rename."
     )
@@ -171,7 +171,7 @@ def _with_names(rows: Sequence[Row], needed: Sequence[str], name: str) -> int:
     """The widest row that names every needed column, since a title may name one too."""
     keys = [{plain_name(cell) for cell in row} - {""} for row in rows]
     if not any(keys):
-        raise CoveyError(f"{name} is empty.")
+        raise MissingColumnError(f"{name} is empty.")
     wanted = set(map(plain_name, needed))
     best = max(range(len(rows)), key=lambda at: (len(wanted & keys[at]), len(keys[at])))
     for column in needed:
@@ -183,7 +183,7 @@ def _with_names(rows: Sequence[Row], needed: Sequence[str], name: str) -> int:
 def _first_row(rows: Sequence[Row], name: str) -> int:
     """The first row of readings, or the header above it, which is as wide as they are."""
     if not (filled := [at for at, row in enumerate(rows) if _extent(row)]):
-        raise CoveyError(f"{name} is empty.")
+        raise MissingColumnError(f"{name} is empty.")
     last = max((rows[at] for at in reversed(filled[-3:])), key=_extent)
     numeric = [at for at, it in enumerate(last) if _is_number(it)]
 

@@ -13,7 +13,7 @@ from covey.data.archives import check_workbook
 from covey.data.tables.body import table_of, too_many_cells
 from covey.data.tables.headings import of_rows
 from covey.data.tables.table import Table, as_text, from_frame
-from covey.errors import CoveyError, listing
+from covey.errors import CoveyError, DamagedTableError, listing
 from covey.experiment.data_settings import Data
 from covey.text import plain_name
 
@@ -47,10 +47,15 @@ def read_parquet(path: Path, name: str, settings: Data) -> Table:
         with pyarrow.parquet.ParquetFile(path) as file:
             if file.metadata.num_rows * file.metadata.num_columns > limits.TABLE_CELLS:
                 raise too_many_cells(name)
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            if sum(group.total_byte_size for group in groups) > limits.WORKBOOK_BYTES:
+                raise CoveyError(
+                    f"{name} unpacks to over {limits.size(limits.WORKBOOK_BYTES)}. Split it."
+                )
             flat = [it.name for it in file.schema_arrow if not pyarrow.types.is_nested(it.type)]
             frame = file.read(flat, use_pandas_metadata=True).to_pandas()
     except (pyarrow.ArrowException, ValueError) as error:
-        raise CoveyError(f"{name} cannot be read as Parquet: {_brief(error)}.") from None
+        raise DamagedTableError(f"{name} cannot be read as Parquet: {_brief(error)}.") from None
     return from_frame(frame, name, settings)
 
 
@@ -71,7 +76,7 @@ def _sheets(path: Path, name: str, settings: Data) -> dict[str, list[list[str]]]
     except (CoveyError, OSError):
         raise
     except Exception as error:  # the parser's errors share no narrower base
-        raise CoveyError(f"{name} cannot be read as a workbook: {_brief(error)}.") from None
+        raise DamagedTableError(f"{name} cannot be read as a workbook: {_brief(error)}.") from None
     return {
         sheet: [[_as_cell(cell, settings) for cell in row] for row in frame.to_numpy().tolist()]
         for sheet, frame in frames.items()
