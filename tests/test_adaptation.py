@@ -12,7 +12,7 @@ from support import blobs, command, model_bytes, run, weights, write_npz
 
 import covey
 from covey import CoveyError
-from covey.cli.adapting import parse_new
+from covey.cli.options import by_field
 
 ONE_CORE = {"fleet.workers": 1}
 OLD_NODES = ["tv", "table", "kitchen"]
@@ -222,7 +222,7 @@ def test_the_command(earlier):
     assert "that neither run trained on (the earlier validation data)" in done.stdout
     assert "scratch" in json.loads(Path("next/summary.json").read_text())["adaptation"]["cost"]
     with pytest.raises(CoveyError, match="write FIELD=VALUE"):
-        parse_new(["c2"])
+        by_field("--new", ["c2"], "room=attic")
 
 
 def test_a_client_joins_in_the_middle_of_a_run():

@@ -10,7 +10,7 @@ from capture_files import ANNA, BEN, FORMATS, capture
 
 import covey
 from covey import CoveyError
-from covey.cli.display import show_inspection
+from covey.cli.inspecting import show_inspection
 from covey.data.loading import load_clients
 from covey.data.readers import amplitudes
 from covey.errors import UnreadableError

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 import covey
-from covey.cli.display import show_inspection
+from covey.cli.inspecting import show_inspection
 
 
 def test_a_wearable_has_readings_and_no_transmitters(capsys):

@@ -111,8 +111,8 @@ def _plain(experiment: Experiment) -> Experiment:
         "personalisation": None,
         "baselines": Baselines(),
         "strategy": Strategy(),
+        "compression": Compression(),
     }
-    off["compression"] = Compression()
     return experiment.model_copy(update=off).with_("fleet", joins={})
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -40,6 +40,9 @@ class Progress:
     weights: Tensors
 
 
+OnRound = Callable[[Progress], object]
+
+
 class Result:
     """A run that has ended. `covey.Result(folder)` opens an earlier one.
 
@@ -55,10 +58,8 @@ class Result:
         folder = RunFolder(path)
         self.path, self.facts = folder.path.absolute(), folder.facts()
         self.experiment, self.rounds = folder.experiment(), folder.records()
-        if (summary := folder.summary()) is None:
-            raise CoveyError(f"The run in {folder.path} has not ended. Resume it first.")
-        self.summary = summary
-        self.metrics: dict[str, float] = summary["metrics"]
+        self.summary = folder.final_summary()
+        self.metrics: dict[str, float] = self.summary["metrics"]
         self.report = self.path / "report.html"
         self._source, self._client = model, client
 

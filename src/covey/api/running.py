@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import datetime
 from importlib import import_module
 from itertools import count
@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from covey.api import notices
 from covey.api.inspecting import settings_and_data
-from covey.api.result import FilePath, Progress, Result
+from covey.api.result import FilePath, OnRound, Result
 from covey.data.loading import load_clients
 from covey.data.simulator.home import write_captures
 from covey.errors import CoveyError
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from covey.models.state import Tensors
     from covey.strategies import Strategy
 
-OnRound = Callable[[Progress], object]
 
 _STARTED_EARLY = 3  # workers, before it is known how many clients there are for them
 
@@ -118,7 +117,7 @@ def demo(out: FilePath | None = None, on_round: OnRound | None = None) -> Result
 
     The captures are kept in the run folder, under `captures/`.
     """
-    folder = RunFolder(new_folder("demo") if out is None else out)
+    folder = RunFolder(out_folder(out, False, "demo", "run"))
     folder.check_free(resume=False)
     overrides = {
         "note": "The data is simulated. These scores say nothing about real homes.",
@@ -135,16 +134,13 @@ def demo(out: FilePath | None = None, on_round: OnRound | None = None) -> Result
     return Result(folder.path)
 
 
-def out_folder(out: FilePath | None, resume: bool, name: Source | None, what: str) -> FilePath:
-    """Where a run, sweep or adaptation goes: `out`, or a new folder unless it is being resumed."""
-    if resume and out is None:
+def out_folder(out: FilePath | None, resume: bool, name: Source | None, what: str) -> Path:
+    """Where a run, sweep or adaptation goes: `out`, or an unused folder under `runs/`."""
+    if out is not None:
+        return Path(out)
+    if resume:
         raise CoveyError(f"--resume needs --out, the folder of the {what} to continue.")
-    return new_folder(name) if out is None else out
-
-
-def new_folder(experiment: Source | None) -> Path:
-    """An unused folder under `runs/`, named after the experiment and the time."""
-    name = Path(experiment).stem if isinstance(experiment, str | Path) else "run"
-    stem = f"runs/{name}-{datetime.now():%Y%m%d-%H%M%S}"
+    named = Path(name).stem if isinstance(name, str | Path) else "run"
+    stem = f"runs/{named}-{datetime.now():%Y%m%d-%H%M%S}"
     paths = (Path(f"{stem}-{number}" if number > 1 else stem) for number in count(1))
     return next(path for path in paths if not path.exists())

@@ -11,7 +11,7 @@ import safetensors.torch
 from covey.api import baselines, notices, personalising
 from covey.api.agreeing import KEY, agree_on, first_checkpoint
 from covey.api.concluding import conclude
-from covey.api.result import Progress, report
+from covey.api.result import OnRound, Progress, report
 from covey.clients.host import Host
 from covey.data.loading import Loaded
 from covey.errors import CoveyError, DivergedError
@@ -35,8 +35,6 @@ from covey.runs.ledger import Ledger
 from covey.statistics.holdings import Problem
 from covey.strategies import LocalStep, Strategy, named
 from covey.updates import attacks, compression
-
-OnRound = Callable[[Progress], object]
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from covey.errors import CoveyError
+
 ExperimentArgument = Annotated[
     str, typer.Argument(metavar="RECIPE|FILE.toml", help="A recipe's name or an experiment file.")
 ]
@@ -33,8 +35,23 @@ def parsed(overrides: list[str] | None) -> dict[str, Any]:
     return dict(map(parse_override, overrides or ()))
 
 
+def by_field(option: str, given: list[str] | None, example: str) -> dict[str, list[str]]:
+    """Each field's values in a repeated `FIELD=VALUE` option. They stay text.
+
+    >>> by_field("--new", ["room=attic", "room=07"], "room=attic")
+    {'room': ['attic', '07']}
+    """
+    values: dict[str, list[str]] = {}
+    for text in given or ():
+        key, _, value = text.partition("=")
+        if not (key and value):
+            raise CoveyError(f"{option} {text}: write FIELD=VALUE, such as {example}.")
+        values.setdefault(key, []).append(value)
+    return values
+
+
 @contextmanager
-def resumable(folder: Path | None) -> Iterator[None]:
+def resumable(folder: Path) -> Iterator[None]:
     """On Ctrl-C or a full disk, say how to go on."""
     try:
         yield
@@ -42,6 +59,6 @@ def resumable(folder: Path | None) -> Iterator[None]:
         print(f"Stopped. To go on, run it again with --out {folder} --resume.", file=sys.stderr)
         raise typer.Exit(130) from None
     except OSError as error:
-        if folder and Path(folder).is_dir():
+        if folder.is_dir():
             error.add_note(f" with --out {folder} --resume")
         raise

@@ -8,8 +8,8 @@ from functools import partial
 
 from pydantic import TypeAdapter
 
-from covey.api.result import report
-from covey.api.simulation import OnRound, Simulation
+from covey.api.result import OnRound, report
+from covey.api.simulation import Simulation
 from covey.clients.host import Host
 from covey.clients.runtime import tuned
 from covey.data.findings import Findings

@@ -6,8 +6,7 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from covey.api.result import FilePath, Result
-from covey.api.simulation import OnRound
+from covey.api.result import FilePath, OnRound, Result
 from covey.devices import admission
 from covey.devices.board import OnDevices
 from covey.devices.conducting import Conductor

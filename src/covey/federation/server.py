@@ -62,12 +62,6 @@ class Server:
         """The clients with samples in a split."""
         return self._holders[split]
 
-    def total_samples(self, round: int) -> int:
-        """The training samples of all who have joined by this round."""
-        to_come = (k for k, first in self._experiment.fleet.joins.items() if first > round)
-        held = (self.holdings[name] for name in to_come if name in self.holdings)
-        return self._total - sum(it.samples.get("train", 0) for it in held)
-
     def scorers(self, split: str) -> list[str]:
         """Those of them who may be asked for scores. A simulation's user holds all the data."""
         return [] if self.real and self._experiment.keeps_scores else self.holders(split)
@@ -79,6 +73,12 @@ class Server:
             drawn = set(nsmallest(most, holders, key=lambda name: derive(seed, "scored", name)))
             self._samples[split] = [name for name in holders if name in drawn]
         return self._samples.get(split, holders)
+
+    def total_samples(self, round: int) -> int:
+        """The training samples of all who have joined by this round."""
+        to_come = (k for k, first in self._experiment.fleet.joins.items() if first > round)
+        held = (self.holdings[name] for name in to_come if name in self.holdings)
+        return self._total - sum(it.samples.get("train", 0) for it in held)
 
     def trait(self, key: str) -> dict[str, Any]:
         """Each training client's value of a setting in `availability`."""

@@ -141,6 +141,12 @@ class RunFolder:
         with stored(self.path / "summary.json") as text:
             return Summary.parsed(text)
 
+    def final_summary(self) -> dict[str, Any]:
+        """Those figures, of a run that must have ended."""
+        if (summary := self.summary()) is None:
+            raise CoveyError(f"The run in {self.path} has not ended. Resume it first.")
+        return summary
+
     def write_facts(self, facts: Facts) -> None:
         """Make the folder a run."""
         self.write("run.json", content := _FACTS.dump_json(facts))

@@ -36,12 +36,10 @@ class Handover:
 def handover(run: Any) -> Handover:
     """The figures of a run on boxes or frames, given as its folder or its `Result`."""
     folder = RunFolder(run if isinstance(run, str | os.PathLike) else run.path)
-    facts, experiment, summary = folder.facts(), folder.experiment(), folder.summary()
+    facts, experiment = folder.facts(), folder.experiment()
     if not (settings := experiment.blockage):
         raise CoveyError(f"{folder.path} is no run on boxes or frames, so it has no handovers.")
-    if not summary:
-        raise CoveyError(f"The run in {folder.path} has not ended. Resume it first.")
-    failures = {}
+    summary, failures = folder.final_summary(), {}
     for split, scored in summary["scores"].items():
         counts = [[0, 0], [0, 0]]  # a run whose data has one class scores only that
         for truth, row in zip(summary["classes"], scored["confusion"], strict=True):

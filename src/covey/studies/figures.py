@@ -10,7 +10,7 @@ from typing import Any
 from covey.runs.folder import RunFolder
 from covey.runs.report import figures
 from covey.runs.report.charts import Series
-from covey.runs.report.comparison import curve, curve_keys
+from covey.runs.report.curves import curve, curve_keys
 from covey.runs.report.tables import Estimate, heading, label
 from covey.statistics.scores import CLASSIFICATION, REGRESSION
 from covey.studies.summary import FINISHED, Row

@@ -12,7 +12,7 @@ from covey.inference.prediction import Prediction
 from covey.runs import wording
 from covey.runs.folder import RunFolder
 from covey.runs.report import charts
-from covey.runs.report.comparison import curve, curve_keys
+from covey.runs.report.curves import curve, curve_keys
 from covey.runs.report.tables import Table, one_line
 from covey.statistics.holdings import SPLITS, class_counts
 from covey.studio.runs import Run, State

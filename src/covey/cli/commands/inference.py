@@ -8,8 +8,7 @@ from typing import Annotated
 import typer
 
 import covey
-from covey.cli.options import ModelOption, RunArgument, parsed
-from covey.errors import CoveyError
+from covey.cli.options import ModelOption, RunArgument, by_field, parsed
 
 app = typer.Typer()
 
@@ -138,18 +137,13 @@ def alarms(
     from covey.api import bundles
     from covey.cli.predictions import print_alarms
 
-    chosen: dict[str, list[str]] = {}
-    for key, equals, value in (text.partition("=") for text in only or ()):
-        if not (key and equals and value):
-            raise CoveyError("--only takes FIELD=VALUE, such as person=p1.")
-        chosen.setdefault(key, []).append(value)
     print_alarms(
         bundles.alarms(
             bundle,
             data,
             pattern=pattern,
             labels=labels,
-            only=chosen,
+            only=by_field("--only", only, "person=p1"),
             events=events,
             votes=votes,
             any_antennas=any_antennas,

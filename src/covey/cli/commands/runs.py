@@ -42,10 +42,10 @@ def run(
     resume: ResumeOption = False,
 ) -> None:
     """Train, and write a run folder with a report."""
-    from covey.api.running import new_folder
+    from covey.api.running import out_folder
     from covey.cli import display
 
-    folder = out if out or resume else new_folder(experiment)
+    folder = out_folder(out, resume, experiment, "run")
     with resumable(folder), display.Live() as live:
         result = covey.run(
             experiment,
@@ -70,6 +70,7 @@ def inspect(
 ) -> None:
     """Show the clients, classes, splits and unusable files."""
     from covey.cli import display
+    from covey.cli.inspecting import show_inspection
 
     settings = parsed(overrides)
     try:
@@ -77,7 +78,7 @@ def inspect(
     except EmptySplitError as error:
         display.say(f"A run would be refused: {error} Here is the data without a split.", "yellow")
         found = covey.inspect(experiment, data=data, set=settings | {"split": {"kind": "none"}})
-    display.show_inspection(found)
+    show_inspection(found)
 
 
 @app.command()

@@ -14,6 +14,7 @@ from covey.cli.options import (
     ResumeOption,
     RunArgument,
     SetOption,
+    by_field,
     parsed,
     resumable,
 )
@@ -53,11 +54,11 @@ def sweep(
     resume: Annotated[bool, typer.Option("--resume", help="Continue the sweep in --out.")] = False,
 ) -> None:
     """Run a grid of settings over folds and seeds, and compare."""
-    from covey.api.running import new_folder
+    from covey.api.running import out_folder
     from covey.cli.sweeping import LiveSweep, show_sweep
     from covey.studies.grid import parse_grid
 
-    folder = out if out or resume else new_folder(experiment)
+    folder = out_folder(out, resume, experiment, "sweep")
     with resumable(folder), LiveSweep() as live:
         result = covey.sweep(
             experiment,
@@ -116,16 +117,16 @@ def adapt(
     resume: ResumeOption = False,
 ) -> None:
     """Continue a finished run on a new location or client."""
-    from covey.api.running import new_folder
+    from covey.api.running import out_folder
     from covey.cli import adapting, display
     from covey.experiment.plugins import load_function
 
-    folder = out if out or resume else new_folder("adapted")
+    folder = out_folder(out, resume, "adapted", "adaptation")
     with resumable(folder), display.Live() as live:
         result = covey.adapt(
             run,
             data=data,
-            new=adapting.parse_new(new or ()),
+            new=by_field("--new", new, "room=attic"),
             scheme=scheme,
             fraction=fraction,
             replay=replay,

@@ -9,9 +9,10 @@ from covey.experiment.schema import Experiment
 from covey.runs import wording
 from covey.runs.folder import Facts, RunFolder
 from covey.runs.report import figures
-from covey.runs.report.charts import Series, inline
+from covey.runs.report.charts import inline
+from covey.runs.report.curves import curve, curve_keys
 from covey.runs.report.page import MOST_ROWS, without_folders
-from covey.runs.report.tables import Table, heading, label
+from covey.runs.report.tables import Table, label
 from covey.runs.report.templates import render
 from covey.runs.resuming import dotted
 from covey.statistics.holdings import class_counts
@@ -57,21 +58,6 @@ def comparison(folders: list[RunFolder]) -> str:
         splits=splits,
         most_rows=max(MOST_ROWS, len(runs)),
     )
-
-
-def curve_keys(metrics: list[str]) -> dict[str, tuple[str, ...]]:
-    """The learning curves worth drawing: by title, where a round's record holds the value."""
-    validation = {heading("Validation", key): ("validation", key) for key in metrics}
-    return {**validation, "Training loss": ("train_loss",)}
-
-
-def curve(records: list[dict[str, Any]], keys: tuple[str, ...]) -> Series:
-    """One value of the records, in the rounds that have it."""
-    values = (
-        (record["round"], (record.get(keys[0], {}) if keys[1:] else record).get(keys[-1]))
-        for record in records
-    )
-    return [(number, value) for number, value in values if value is not None]
 
 
 def _names(folders: list[RunFolder]) -> list[str]:

@@ -22,7 +22,8 @@ from covey.runs.report import (
     safeguards,
     spikes,
 )
-from covey.runs.report.charts import Series, lines
+from covey.runs.report.charts import lines
+from covey.runs.report.curves import curve
 from covey.runs.report.templates import render
 from covey.statistics.clinical import wilson
 from covey.statistics.holdings import SPLITS, class_counts
@@ -115,17 +116,15 @@ def _classes(scored: dict[str, Any] | None, facts: Facts) -> list[dict[str, Any]
 
 
 def _curves(records: list[dict[str, Any]], facts: Facts) -> list[tuple[str, str]]:
-    def points(split: str | None, key: str) -> Series:
-        values = ((r["round"], (r.get(split, {}) if split else r).get(key)) for r in records)
-        return [(number, value) for number, value in values if value is not None]
-
     keys = ("accuracy", "macro_f1") if facts.problem.classes else ("mae", "rmse")
     charts = {
         "Loss": {
-            "Training, on the clients": points(None, "train_loss"),
-            "Validation": points("validation", "loss"),
+            "Training, on the clients": curve(records, ("train_loss",)),
+            "Validation": curve(records, ("validation", "loss")),
         },
-        "Validation scores": {wording.metric(key): points("validation", key) for key in keys},
+        "Validation scores": {
+            wording.metric(key): curve(records, ("validation", key)) for key in keys
+        },
     }
     drawn = {title: {k: v for k, v in series.items() if v} for title, series in charts.items()}
     return [

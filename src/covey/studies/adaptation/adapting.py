@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from covey.api import notices
-from covey.api.result import FilePath, Result
-from covey.api.running import OnRound, out_folder
+from covey.api.result import FilePath, OnRound, Result
+from covey.api.running import out_folder
 from covey.api.simulation import Simulation
 from covey.data.loading import Loaded
 from covey.errors import CoveyError, DivergedError
