@@ -84,6 +84,11 @@ def late_fork(net, x):
     return pooled + maps.mean() if len(x) > 2 else pooled
 
 
+def skips_a_layer(net, x):
+    x = F.max_pool2d(net.conv(x), 2)
+    return net.again(x).relu() if len(x) < 16 else x
+
+
 def penalised(net, x):
     maps = net.conv(x)
     if not net.training:
@@ -131,6 +136,7 @@ MODELS = {
     "in-place": (custom(in_place), {"conv pool relu"}),
     "shared-norm": (custom(shared_norm), {"conv norm", "conv norm pool"}),
     "late-fork": (custom(late_fork), {"conv norm pool relu", "conv norm"}),
+    "skips-a-layer": (custom(skips_a_layer), {"conv pool", "conv relu"}),
     "hooked": (hooked, {"conv", "norm", "conv pool relu"}),
     "hooked-backward": (hooked_backward, set()),
     "own-function": (

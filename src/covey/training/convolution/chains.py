@@ -74,6 +74,11 @@ class _Watch(TorchFunctionMode):
         counts_batches = func is Tensor.add_ and not types and args[0].dtype == torch.int64
         if not (func in _ASKS_SIZES or counts_batches):
             self._run_head(func)
+        if func is Tensor.view and not self.fusion.learning:
+            with suppress(RuntimeError):
+                return func(*args, **kwargs)
+            # A branch that no trial took may find channels last, where it counts on plain order.
+            args = args[0].contiguous(), *args[1:]
         return func(*args, **kwargs)
 
     def finish(self) -> None:
