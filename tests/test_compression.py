@@ -89,12 +89,13 @@ def test_error_feedback_by_hand():
 def test_a_client_that_missed_exchanges_catches_up_to_the_same_bits(send):
     settings, random = Compression(bits=8, send=send), np.random.default_rng(0)
     copies = {name: PublicCopy(settings) for name in "abc"}
-    link, true, ways = Downlink(settings, list(copies), {}), torch.zeros(500), set()
+    places = {"a": 0, "b": 1, "c": 2}
+    link, true, ways = Downlink(settings, places, {}), torch.zeros(500), set()
     for number in range(60):
         true = torch.cat([true, torch.ones(int(number == 30))]) + torch.randn(
             len(true) + (number == 30)
         )
-        link = Downlink(settings, list(copies), link.state())
+        link = Downlink(settings, places, link.state())
         link.publish({"w": true})
         for name, chance in zip(copies, (1, 0.5, 0.1), strict=True):
             if random.random() < chance:

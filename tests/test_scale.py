@@ -1,6 +1,8 @@
 """Many clients: state that waits on disk, and scores over a sample."""
 
+import pickle
 import tempfile
+import tracemalloc
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +14,10 @@ from torch import nn
 from zoo import mlp
 
 import covey
+from covey.clients import shelf
 from covey.clients.shelf import Shelf
+from covey.data import loading
+from covey.data.samples import Samples
 from covey.federation import round as rounds
 from covey.federation import server
 from covey.federation.loop import Checkpoint
@@ -102,15 +107,21 @@ def test_a_sample_validates_and_everyone_tests(monkeypatch):
     assert "a sample of 8 of the 20 clients" in result.report.read_text()
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_data_that_waits_on_disk_gives_the_same_run(workers, monkeypatch):
+DEALT = {"partition": {"kind": "dirichlet", "clients": 30, "min_size": 2}}
+
+
+@pytest.mark.parametrize(
+    ("workers", "cut"), [(1, {}), (2, {}), (2, DEALT), (1, {"split": {"kind": "random"}})]
+)
+def test_data_that_waits_on_disk_gives_the_same_run(workers, cut, monkeypatch):
     settings = {"strategy": {"name": "scaffold", "fraction": 0.2}, "fleet": {"workers": workers}}
-    settings |= {"split": {"kind": "time"}, "scaling": {"inputs": "standard"}}
+    settings |= {"split": {"kind": "time"}, "scaling": {"inputs": "standard"}} | cut
     settings["attack"] = {"kind": "label-flip", "fraction": 0.3}
     given = {"data": blobs(range(10, 40)), "model": linear}
     held, stock, stocked = run(settings, **given), Shelf.stock, []
     monkeypatch.setattr(Shelf, "stock", lambda it, part: stocked.extend(part) or stock(it, part))
-    monkeypatch.setattr(moving, "_CROWD", 30)
+    for module in (loading, moving):
+        monkeypatch.setattr(module, "CROWD", 30)
     monkeypatch.setattr(moving, "_BYTES_A_PART", 4000)
     shelved = run(settings, **given)
     assert len(stocked) == 30 // workers
@@ -119,10 +130,42 @@ def test_data_that_waits_on_disk_gives_the_same_run(workers, monkeypatch):
 
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_a_crowds_partition_copies_no_samples():
+    x, y = np.ones((20_000, 500), np.float32), np.zeros(20_000, int)
+    settings = covey.load({"partition": {"kind": "iid", "clients": 5000}})
+    tracemalloc.start()
+    clients = loading.load_clients(settings, {"train": (x, y)}, 1).clients
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < x.nbytes / 4
+    sent = pickle.dumps(clients["client-7"])  # as to a Ray actor
+    assert len(sent) < 10_000
+    assert pickle.loads(sent)["train"].x["x"].shape == (4, 500)
+
+
+@pytest.mark.parametrize(
+    "array",
+    [
+        np.arange(12, dtype=np.float16).reshape(3, 4),
+        np.arange(12.0).reshape(4, 3).T,
+        np.arange(24).reshape(6, 4)[::2, 1:],
+        np.array(["a", "fall", "é"]),
+        np.ones(3, [("time", "f8"), ("actual", "f8")]),
+        np.broadcast_to(np.arange(9000.0), (3, 9000)),
+    ],
+)
+def test_arrays_come_off_the_shelf_as_they_were(array):
+    data = Shelf().stock({"a": shelf.pack({"test": Samples({"x": array}, array)})})["a"]
+    assert (list(data), data["test"].recording) == (["test"], None)
+    for found in (data["test"].x["x"], data["test"].y):
+        np.testing.assert_array_equal(found, array, strict=True)
+        assert (found.flags.writeable, found.flags.fnc) == (True, array.flags.fnc)
+
+
 def test_a_full_temporary_folder_is_named(monkeypatch):
     monkeypatch.setattr(tempfile, "TemporaryFile", partial(open, "/dev/full", "r+b"))
     with pytest.raises(OSError, match="No space") as caught:
-        Shelf().stock({"a": {"train": b"rows"}})
+        Shelf().stock({"a": {"train": (1, b"rows")}})
     assert caught.value.filename == tempfile.gettempdir()
 
 

@@ -38,6 +38,18 @@ def sparing_imports() -> Iterator[None]:
 
 
 @contextmanager
+def collector_paused() -> Iterator[None]:
+    """For a block that makes many objects and no cycles, where collecting can be half the time."""
+    running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if running:
+            gc.enable()
+
+
+@contextmanager
 def only_parts_of(package: str) -> Iterator[None]:
     """Have the block import a package's modules without its `__init__`, which imports them all.
 

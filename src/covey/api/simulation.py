@@ -13,6 +13,7 @@ from covey.api.agreeing import KEY, agree_on, first_checkpoint
 from covey.api.concluding import conclude
 from covey.api.result import OnRound, Progress, report
 from covey.clients.host import Host
+from covey.clients.runtime import return_freed_memory
 from covey.data.loading import Loaded
 from covey.errors import CoveyError, DivergedError
 from covey.experiment import strategy_settings
@@ -94,6 +95,7 @@ class Simulation:
                     if secret:
                         secret.save()
                     ledger.begin(experiment, facts, start)
+                return_freed_memory()  # writing a crowd's facts takes 100 MB
                 referee, model = _train(federation, ledger, start, on_round)
                 network.load(model.tensors)
                 folder.write("model.safetensors", safetensors.torch.save(network.state_dict()))

@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,9 @@ import numpy as np
 from covey import limits
 from covey.data import splits
 from covey.data.archives import check_archive
+from covey.data.deferred import selection
 from covey.data.findings import Findings
-from covey.data.samples import TEST, ClientData, Inputs, Samples, by_split
+from covey.data.samples import TEST, ClientData, Inputs, Samples, by_split, rows_by_split
 from covey.errors import CoveyError, listing
 from covey.experiment.split_settings import Split
 from covey.folders import plain_path, walk
@@ -190,8 +192,7 @@ def split_client(name: str, data: ClientData, split: Split, seed: int) -> Client
     if "validation" in kept or not (test or validation):
         return kept | {"train": samples}
     if split.kind == "time":
-        spans = np.arange(len(samples))[:, None] + np.arange(2)
-        return by_split(samples, splits.by_time(spans, test, validation))
+        return selection(samples, _in_time_order(len(samples), test, validation))
     grouped = replace(samples, recording=None) if split.kind == "random" else samples
     first, unit = grouped.units()
     labels = samples.labels()
@@ -199,5 +200,12 @@ def split_client(name: str, data: ClientData, split: Split, seed: int) -> Client
     side = splits.draw(
         splits.unit_names(name, grouped, split), strata, seed, split, testing=bool(test)
     )
-    drawn = by_split(samples, side[unit])
-    return {key: value for key, value in kept.items() if key != "train"} | drawn
+    if apart := {key: value for key, value in kept.items() if key != "train"}:
+        return apart | by_split(samples, side[unit])
+    return selection(samples, rows_by_split(side[unit]))
+
+
+@lru_cache(maxsize=1024)
+def _in_time_order(count: int, test: float, validation: float) -> Mapping[str, range]:
+    side = splits.by_time(np.arange(count)[:, None] + np.arange(2), test, validation)
+    return {split: range(rows[0], rows[-1] + 1) for split, rows in rows_by_split(side).items()}

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from covey.data import arrays, recordings, splits
+from covey.data.deferred import CROWD
 from covey.data.describing import describe_split
 from covey.data.findings import Findings
 from covey.data.given import add_given
@@ -90,6 +91,8 @@ def load_clients(
         numbered = experiment.data.recordings or experiment.data.format in ("images", "npz")
         clients = partition(clients, experiment.partition, experiment.seed, numbered)
     clients = {name: clients[name] for name in sorted(clients, key=natural)}
+    if len(clients) < CROWD:
+        clients = {name: dict(data) for name, data in clients.items()}
     diagnose = None
     if experiment.forecast:
         from covey.data.tables import diagnostics

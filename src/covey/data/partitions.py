@@ -1,7 +1,10 @@
 """Deal pooled data out to simulated clients."""
 
+from itertools import pairwise
+
 import numpy as np
 
+from covey.data.deferred import selection
 from covey.data.samples import ClientData, Samples, join
 from covey.data.splits import commonest
 from covey.errors import CoveyError
@@ -32,8 +35,7 @@ def partition(
             f"{how.clients} clients {least} each. Use fewer clients."
         )
     shares = _shares(how, len(classes), generator(seed, "shares"))
-    names = [f"client-{number + 1}" for number in range(how.clients)]
-    dealt: dict[str, ClientData] = {name: {} for name in names}
+    dealt: list[dict[str, np.ndarray]] = [{} for _ in range(how.clients)]
     homes: dict[tuple[str, object], int] = {}
     for split, samples in pooled.items():
         random = generator(seed, "deal", split)
@@ -43,10 +45,10 @@ def partition(
         if across_splits and len(keys := _recordings(clients, split)) == len(owner):
             dealt_to = zip(keys, owner.tolist(), strict=True)
             owner = np.array([homes.setdefault(*pair) for pair in dealt_to])
-        for number, rows in enumerate(_rows_of(owner[samples.units()[1]], how.clients)):
+        for own, rows in zip(dealt, _rows_of(owner[samples.units()[1]], how.clients), strict=True):
             if len(rows):
-                dealt[names[number]][split] = samples.select(rows)
-    return dealt
+                own[split] = rows
+    return {f"client-{number}": selection(pooled, own) for number, own in enumerate(dealt, 1)}
 
 
 def _recordings(clients: dict[str, ClientData], split: str) -> list[tuple[str, object]]:
@@ -102,5 +104,5 @@ def _top_up(owner: np.ndarray, how: Partition, least: int, random: np.random.Gen
 
 
 def _rows_of(groups: np.ndarray, count: int) -> list[np.ndarray]:
-    sizes = np.bincount(groups, minlength=count)
-    return np.split(np.argsort(groups, kind="stable"), np.cumsum(sizes)[:-1])
+    order, ends = np.argsort(groups, kind="stable"), np.bincount(groups, minlength=count).cumsum()
+    return [order[start:end] for start, end in pairwise([0, *ends.tolist()])]

@@ -58,16 +58,15 @@ class Samples:
             return {key: array[rows] for key, array in self.x.items()}
         return self.x.fetch(rows)
 
-    def select(self, rows: np.ndarray) -> "Samples":
+    def select(self, rows: np.ndarray | range) -> "Samples":
         """The rows at these rising positions."""
         if len(rows) == len(self):
             return self
-        unbroken = len(rows) and (rows[1:] - rows[:-1] == 1).all()  # so that nothing is copied
-        part = slice(rows[0], rows[-1] + 1) if unbroken else rows
+        part = _as_index(rows)
         x = (
             {k: it[part] for k, it in self.x.items()}
             if isinstance(self.x, dict)
-            else self.x.select(rows)
+            else self.x.select(np.asarray(rows))
         )
         extras = (None if it is None else it[part] for it in (self.recording, self.loads))
         return Samples(x, self.y[part], *extras)
@@ -88,6 +87,14 @@ class Samples:
         x = self.x
         inputs = {key: layout(x[key]) for key in x} if isinstance(x, dict) else x.layouts()
         return inputs, layout(self.y)
+
+
+def _as_index(rows: np.ndarray | range) -> np.ndarray | slice:
+    """A slice where there is one, so that nothing is copied."""
+    if isinstance(rows, range):
+        return slice(rows.start, rows.stop, rows.step)
+    spanned = len(rows) and rows[-1] - rows[0] == len(rows) - 1
+    return slice(rows[0], rows[-1] + 1) if spanned and (rows[1:] > rows[:-1]).all() else rows
 
 
 def layout(array: np.ndarray) -> Layout:
@@ -143,10 +150,15 @@ def client_name(fields: Mapping[str, str], keys: Iterable[str]) -> str:
     return "/".join(fields[key] for key in keys) or "all"
 
 
-def by_split(samples: Samples, side: np.ndarray) -> ClientData:
+def rows_by_split(side: np.ndarray) -> dict[str, np.ndarray]:
     """Sort rows by `side`: `TRAIN`, `VALIDATION`, `TEST`, or anything else to be left out."""
     rows = {split: np.flatnonzero(side == code) for code, split in enumerate(SPLITS)}
-    return {split: samples.select(chosen) for split, chosen in rows.items() if len(chosen)}
+    return {split: chosen for split, chosen in rows.items() if len(chosen)}
+
+
+def by_split(samples: Samples, side: np.ndarray) -> ClientData:
+    """The samples on each side."""
+    return {split: samples.select(rows) for split, rows in rows_by_split(side).items()}
 
 
 def holding(name: str, data: ClientData) -> Holding:

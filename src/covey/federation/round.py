@@ -54,7 +54,7 @@ def choose(clients: list[str], fraction: float, seed: int, round: int) -> list[s
     """A fraction of the clients, rounded to the nearest and at least one."""
     count = max(1, math.floor(fraction * len(clients) + 0.5))
     if count == len(clients):
-        return clients
+        return list(clients)
     drawn = generator(seed, "clients", round).choice(len(clients), count, replace=False)
     return [clients[number] for number in sorted(drawn)]
 
@@ -80,7 +80,7 @@ class Round:
         self.everyone = self._server.holders("train")
         self._downlink = None
         if experiment.compression.active:
-            self._downlink = Downlink(experiment.compression, self.everyone, link)
+            self._downlink = Downlink(experiment.compression, self._server.places(), link)
         self._secret = federation.secret if experiment.server_adds_noise else None
         fraction, present = experiment.strategy.fraction, self._server.present(number)
         if self._secret:

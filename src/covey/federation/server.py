@@ -24,6 +24,7 @@ from covey.federation.messages import (
 )
 from covey.models.state import Model, Tensors
 from covey.randomness import derive
+from covey.startup import collector_paused
 from covey.statistics.holdings import SPLITS, Holding, Problem
 from covey.statistics.scores import Tally
 from covey.updates.downlink import Downlink
@@ -49,8 +50,11 @@ class Server:
         """Learn what any new clients hold, and return whether there were any."""
         if not (names := self._fleet.clients()[len(self.holdings) :]):
             return False
-        self.holdings = known = self.holdings | dict(self._describe(names))
+        with collector_paused():
+            self.holdings = known = self.holdings | dict(self._describe(names))
         self._samples: dict[str, list[str]] = {}
+        self._places: dict[str, int] = {}
+        self._present: tuple[int, list[str]] = -1, []
         self._traits: dict[str, dict[str, Any]] = {}
         self._holders = {
             split: [name for name in known if split in known[name].samples] for split in SPLITS
@@ -61,6 +65,11 @@ class Server:
     def holders(self, split: str) -> list[str]:
         """The clients with samples in a split."""
         return self._holders[split]
+
+    def places(self) -> dict[str, int]:
+        """Each training client's place among them all."""
+        self._places = self._places or {k: row for row, k in enumerate(self.holders("train"))}
+        return self._places
 
     def scorers(self, split: str) -> list[str]:
         """Those of them who may be asked for scores. A simulation's user holds all the data."""
@@ -92,12 +101,16 @@ class Server:
 
     def present(self, round: int) -> list[str]:
         """The training clients that have joined by this round, and have not left."""
-        return availability.present(self._experiment, self.holders("train"), round)
+        experiment = self._experiment
+        moves = [*experiment.fleet.joins.values(), *experiment.availability.leaves.values()]
+        if (past := sum(it <= round for it in moves)) != self._present[0]:
+            self._present = past, availability.present(experiment, self.holders("train"), round)
+        return self._present[1]
 
     def set_up(self, experiment: Experiment, problem: Problem, model: Model, link: Tensors) -> None:
         """Tell everyone the problem, the noise and the whole starting model."""
         noise = experiment.privacy.noise_multiplier if experiment.privacy else None
-        copy = Downlink(experiment.compression, self.holders("train"), link).copy
+        copy = Downlink(experiment.compression, self.places() if link else {}, link).copy
         task = Setup(problem, noise, dict(model.roles), model.tensors, copy.tensors, copy.version)
         self._ask(task, list(self.holdings), Kept)
 
@@ -131,11 +144,11 @@ class Server:
             found = {name: held for reply in replies for name, held in reply.by_client.items()}
             seen: dict[str, Any] = {}
             for name in part:
-                own = ((key, getattr(found[name], key)) for key in _OFTEN_EQUAL)
-                yield (
-                    name,
-                    replace(found[name], **{k: seen.setdefault(repr(it), it) for k, it in own}),
-                )
+                held = found[name]
+                counts = {k: seen.setdefault(repr(it), it) for k, it in held.label_counts.items()}
+                own = ((key, getattr(held, key)) for key in _OFTEN_EQUAL)
+                shared = {key: seen.setdefault(repr(it), it) for key, it in own}
+                yield name, replace(held, label_counts=counts, **shared)
 
     def _ask(self, task: Task, clients: Sequence[str], kind: type[Expected]) -> list[Expected]:
         return [reply for reply in self._fleet.exchange(task, clients) if isinstance(reply, kind)]

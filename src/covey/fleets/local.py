@@ -11,6 +11,7 @@ from typing import get_args
 
 from covey.clients.host import Host
 from covey.clients.runtime import tuned
+from covey.data import deferred
 from covey.errors import ClientError
 from covey.federation.messages import Confirm, Reply, Task
 from covey.fleets import channel, moving, processes
@@ -77,7 +78,7 @@ class LocalFleet:
 
     def _open(self, worker: Worker, host: Host, threads: int) -> bool:
         """Send all of a host but its arrays, and return whether that could be done."""
-        rest = {name: data for name, data in host.clients.items() if not moving.arrays_only(data)}
+        rest = {name: data for name, data in host.clients.items() if not deferred.arrays_only(data)}
         setting = (sys.path, os.getcwd(), (threads, host.experiment.device))  # noqa: PTH109
         try:
             self._call(worker, ("open", setting), channel.pack(replace(host, clients=rest)))
@@ -141,10 +142,8 @@ def local_fleet(whole: Host, archive: Archive) -> Iterator[LocalFleet]:
 
 def balance(whole: Host, count: int) -> list[list[str]]:
     """Give each client, largest first, to the host with the least to train and then to score."""
-    sizes = {
-        name: (len(data.get("train", ())), sum(map(len, data.values())))
-        for name, data in whole.clients.items()
-    }
+    counts = ((name, deferred.sizes(data)) for name, data in whole.clients.items())
+    sizes = {name: (own.get("train", 0), sum(own.values())) for name, own in counts}
     shares: list[list[str]] = [[] for _ in range(count)]
     loads = [(0, 0, number) for number in range(count)]
     for name in sorted(sizes, key=sizes.__getitem__, reverse=True):

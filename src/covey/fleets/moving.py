@@ -7,29 +7,28 @@ from covey.clients import shelf
 from covey.clients.host import Host
 from covey.clients.runtime import return_freed_memory
 from covey.clients.shelf import Shelf
+from covey.data.deferred import CROWD, arrays_only
 from covey.data.samples import ClientData
 
-_BYTES_A_PART = 16 << 20
-_CROWD, _RARELY = 5000, 0.2  # clients, and the share of them that a round draws
+_BYTES_A_PART = 4 << 20
+_RARELY = 0.2  # the share of the clients that a round draws
 
 
 def shelves(whole: Host) -> bool:
     """Whether so many clients are idle that their data is better kept on disk."""
-    return len(whole.clients) >= _CROWD and whole.experiment.strategy.fraction <= _RARELY
-
-
-def arrays_only(data: ClientData) -> bool:
-    """Data that is read on demand may be shared among clients, so it must move in one piece."""
-    return all(isinstance(samples.x, dict) for samples in data.values())
+    return len(whole.clients) >= CROWD and whole.experiment.strategy.fraction <= _RARELY
 
 
 def parts(clients: dict[str, ClientData], shelved: bool) -> Iterator[bytes]:
-    """Take the clients of `arrays_only` out of a mapping, for `Arrivals`."""
+    """Take the clients of `arrays_only` out of a mapping, for `Arrivals`.
+
+    Data that is read on demand may be shared among clients, so it must move in one piece.
+    """
     names = [name for name, data in clients.items() if arrays_only(data)]
     part, size = {}, 0
     for name in names:
         part[name] = shelf.pack(clients.pop(name))
-        size += sum(map(len, part[name].values()))
+        size += sum(len(packed) for _, packed in part[name].values())
         if size >= _BYTES_A_PART or name == names[-1]:
             yield pickle.dumps((shelved, part))
             part, size = {}, 0
@@ -51,6 +50,6 @@ class Arrivals:
             self._host.clients |= self._shelf.stock(part)
         else:
             self._host.clients |= {
-                name: {split: shelf.unpack(it) for split, it in own.items()}
+                name: {split: shelf.unpack(it) for split, (_, it) in own.items()}
                 for name, own in part.items()
             }

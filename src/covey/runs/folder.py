@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from hashlib import file_digest, sha256
 from pathlib import Path
 from typing import Any
 
@@ -50,8 +51,8 @@ class Facts:
 
 
 _FACTS = TypeAdapter(Facts)
-_latest: dict[int, Facts] = {}
-"""The facts last read or written, by the hash of their text. A crowd's take seconds to parse."""
+_latest: dict[int, tuple[bytes, Facts]] = {}
+"""By its length, the digest and the facts last read or written. A crowd's take seconds to parse."""
 
 
 class RunFolder:
@@ -116,11 +117,14 @@ class RunFolder:
         """What was fixed when the run started."""
         if not self.started:
             raise CoveyError(f"{self.path} is not a run folder: it has no run.json.")
-        with stored(self.path / "run.json") as text:
-            if known := _latest.get(hash(text)):
-                return known
+        path = self.path / "run.json"
+        if known := _latest.get(path.stat().st_size):
+            with path.open("rb") as file:
+                if file_digest(file, "sha256").digest() == known[0]:
+                    return known[1]
+        with stored(path) as text:
             versioned(text, FORMAT_VERSION, self.path)
-            return _remember(text, _FACTS.validate_json(text))
+            return _remember(text.encode(), _FACTS.validate_json(text))
 
     def experiment(self) -> Experiment:
         """Every setting of the run."""
@@ -150,7 +154,7 @@ class RunFolder:
     def write_facts(self, facts: Facts) -> None:
         """Make the folder a run."""
         self.write("run.json", content := _FACTS.dump_json(facts))
-        _remember(content.decode(), facts)
+        _remember(content, facts)
 
     def write_experiment(self, experiment: Experiment) -> None:
         """Store the resolved settings."""
@@ -173,9 +177,9 @@ class RunFolder:
         write_atomically(self.path / name, content)
 
 
-def _remember(text: str, facts: Facts) -> Facts:
+def _remember(content: bytes, facts: Facts) -> Facts:
     _latest.clear()
-    _latest[hash(text)] = facts
+    _latest[len(content)] = sha256(content).digest(), facts
     return facts
 
 

@@ -6,6 +6,7 @@ in the next. A client that missed exchanges gets the patches that it lacks, or e
 if that is shorter.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import torch
@@ -61,9 +62,9 @@ class PublicCopy:
 class Downlink:
     """The server's side: the public copy, its recent patches, and what each client holds."""
 
-    def __init__(self, settings: Compression, clients: list[str], state: Tensors) -> None:
-        self._place = {name: row for row, name in enumerate(clients)}
-        self._held = torch.full((len(clients),), NOTHING)
+    def __init__(self, settings: Compression, places: Mapping[str, int], state: Tensors) -> None:
+        self._place = places
+        self._held = torch.full((len(places),), NOTHING)
         if "held" in state:  # of all but any newcomers
             self._held[: len(state["held"])] = state["held"]
         self._patches = unnest("patches", state)
