@@ -43,7 +43,7 @@ class _Told(BaseModel):
     """What the server says of the run's end."""
 
     status: str
-    reason: str | None
+    reason: str
     rounds: int
     threshold: _Threshold | None = None
     privacy: dict[str, Any] | None = None
