@@ -279,6 +279,14 @@ def test_state_outside_the_state_dict_passes_to_no_other_client_or_round():
     assert model_bytes(resumed) == model_bytes(run({"rounds": 4}, data=blobs(), model=Counts))
 
 
+def test_layers_that_a_factory_hands_out_again_are_not_trained_in_place():
+    backbone = nn.Linear(6, 5)
+    before = backbone.weight.detach().clone()
+    given = {"data": blobs(), "model": lambda: nn.Sequential(backbone, nn.Linear(5, 3))}
+    assert model_bytes(run(QUICK, **given)) == model_bytes(run(QUICK, **given))
+    assert torch.equal(backbone.weight, before)
+
+
 def test_what_a_copy_would_silently_lose_is_refused():
     masked = mlp()
     masked[0].weight.register_hook(lambda gradient: gradient * 0)

@@ -182,12 +182,24 @@ def load_published(network: Network) -> None:
 
 
 def _users(source: ModelSource) -> nn.Module:
-    instance = isinstance(source, nn.Module)
-    advice = " Pass a function that makes the model, in place of the model." * instance
-    if isinstance(source, nn.Module) and any(p._backward_hooks for p in source.parameters()):
+    if isinstance(source, nn.Module):
+        return _copied(source)
+    module = _made(source)
+    # A factory may hand out layers that it made earlier, which would carry one run into the next.
+    others = set(_made(source).parameters())
+    return module if others.isdisjoint(module.parameters()) else _copied(module)
+
+
+def _copied(module: nn.Module) -> nn.Module:
+    advice = " Pass a function that makes the whole model anew."
+    if any(p._backward_hooks for p in module.parameters()):
         raise CoveyError(f"A copy of this model would lose its gradient hooks.{advice}")
+    return _made(lambda: deepcopy(module), advice)
+
+
+def _made(factory: Callable[[], object], advice: str = "") -> nn.Module:
     try:
-        module = deepcopy(source) if isinstance(source, nn.Module) else source()
+        module = factory()
     except Exception as error:
         raise CoveyError(f"The model could not be made.{advice} {describe(error)}") from error
     if isinstance(module, torch.jit.ScriptModule):
