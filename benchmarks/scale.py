@@ -3,9 +3,9 @@
 python benchmarks/scale.py                    # 100,000 clients, with 1,000 a round
 python benchmarks/scale.py --clients 20000    # quicker
 
-Each run has a process of its own. Memory is the peak, over the whole run, of the proportional set
-sizes of that process and its workers, which needs Linux. Every round validates. The folder of
-files has a fifth of the clients, since writing it takes longer than the run.
+Each run has a process of its own. Memory is the peak, over the whole run, of what that process and
+its workers have resident, with their shared libraries counted once. That needs Linux. Every round
+validates. The folder of files has a fifth of the clients, since it is slow to write and to read.
 """
 
 import argparse
@@ -72,14 +72,20 @@ def train(folder: Path, strategy: str, source: str, clients: int, rounds: int) -
     print(json.dumps(times | {"round": median(seconds[1:]), "checkpoint": mean(saves[2:])}))
 
 
+def resident(family: list[psutil.Process]) -> int:
+    """Proportional set sizes would fall whenever another program has torch loaded, and reading
+    them stalls a large process, which would count against its rounds."""
+    sizes = [process.memory_info() for process in family]
+    return sum(it.rss - it.shared for it in sizes) + max(it.shared for it in sizes)
+
+
 def measure(folder: Path, *run: object) -> dict[str, float]:
     words = [sys.executable, __file__, "--child", json.dumps([str(folder), *run])]
     child, peak = psutil.Popen(words, stdout=subprocess.PIPE), 0
     while child.poll() is None:
         with suppress(psutil.Error):
-            family = [child, *child.children(recursive=True)]
-            peak = max(peak, sum(process.memory_full_info().pss for process in family))
-        time.sleep(0.2)
+            peak = max(peak, resident([child, *child.children(recursive=True)]))
+        time.sleep(0.1)
     if child.returncode:
         raise SystemExit(child.returncode)
     sizes = {path.name: path.stat().st_size for path in (folder / "run").iterdir()}
@@ -121,7 +127,7 @@ if __name__ == "__main__":
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("--clients", type=int, default=100_000)
-    parser.add_argument("--rounds", type=int, default=8)
+    parser.add_argument("--rounds", type=int, default=12)
     parser.add_argument("--only", help="a strategy or a form of data")
     parser.add_argument("--report", type=Path, help="where to keep the last run's report")
     parser.add_argument("--child", help=argparse.SUPPRESS)
