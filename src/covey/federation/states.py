@@ -24,9 +24,9 @@ def pack(tensors: Tensors) -> bytes:
     return wire.encode(State(tensors))
 
 
-def holds_model(packed: bytes) -> bool:
+def holds_model(packed: bytes | memoryview) -> bool:
     """Whether a packed state has model tensors, with which its client is then scored."""
-    return _names_model(packed[8 : 8 + int.from_bytes(packed[:8], "little")])
+    return _names_model(bytes(packed[8 : 8 + int.from_bytes(packed[:8], "little")]))
 
 
 @lru_cache(maxsize=16)
@@ -42,7 +42,7 @@ class States(MutableMapping[str, Tensors]):
         self.packed = ChainMap(self.changed, cast(Any, packed))
 
     def __getitem__(self, name: str) -> Tensors:
-        packed = self.packed[name]
+        packed = bytes(self.packed[name])  # one from another process lies in its frame until now
         try:
             return wire.decode(packed, State).tensors
         except ValueError:

@@ -114,7 +114,7 @@ class LocalFleet:
             )
         if isinstance(changed := channel.unpack(frames[:1]), Exception):
             raise changed
-        self._keeper.take_back(dict(zip(changed, map(bytes, frames[2:]), strict=True)))
+        self._keeper.take_back(dict(zip(changed, frames[2:], strict=True)))
         self._arrived += [wire.view(frame, *get_args(Reply)) for frame in frames[1:2]]
 
 

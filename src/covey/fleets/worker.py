@@ -30,7 +30,7 @@ def main() -> None:
         try:
             if command == "task":
                 names, holders = argument
-                lent = dict(zip(holders, map(bytes, body[1:]), strict=True))
+                lent = dict(zip(holders, body[1:], strict=True))
                 task = wire.view(body[0], *get_args(Task))
                 reply, changed = keeping.answer(host, task, names, lent)
                 answer = [*channel.pack([*changed]), wire.pieces(reply), *changed.values()]
