@@ -212,7 +212,7 @@ def test_nothing_but_the_update_leaves(mode, monkeypatch):
                 {},
             )
         else:
-            assert not reply.tensors
+            assert not reply.states
     assert result.facts.problem.input_scalers["x"].scale == [10]
     assert all((t >= 0).all() for name, t in weights(result).items() if "var" in name)
 
