@@ -5,6 +5,7 @@ import socket
 import time
 import tomllib
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import httpx
@@ -215,9 +216,12 @@ def test_a_session_that_starts_without_the_page_links_to_no_other_host(served):
 
     import covey.studio.page  # noqa: F401  (it defines models that the session holds)
 
-    with pull_session(url=served[0]) as session:
-        links = {sheet.url for sheet in session.document.select({"type": ImportedStyleSheet})}
-    assert {link.split("/")[0] for link in links} == {"static"}
+    def links():
+        with pull_session(url=served[0]) as session:
+            return {sheet.url for sheet in session.document.select({"type": ImportedStyleSheet})}
+
+    with ThreadPoolExecutor() as other:  # the browser's driver has this thread's event loop
+        assert {link.split("/")[0] for link in other.submit(links).result()} == {"static"}
 
 
 def test_a_port_in_use_gets_a_message():

@@ -1,6 +1,7 @@
 """Count the arithmetic of a training step."""
 
 from collections.abc import Collection
+from threading import Lock
 from typing import Any
 
 import torch
@@ -10,6 +11,8 @@ from torch.utils.flop_counter import flop_registry
 
 from covey.models.building import try_out
 from covey.models.network import Network
+
+_SWITCHES = Lock()  # torch's are global, and two threads would restore each other's change
 
 
 class _Counter(TorchDispatchMode):
@@ -33,6 +36,7 @@ def flops_a_sample(network: Network, trained: Collection[str]) -> float:
     tensors = [t for name, t in network.tensors().items() if name in trained and t.requires_grad]
     # The fused recurrent and attention kernels have no formula, and their plain forms do.
     with (
+        _SWITCHES,
         torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
         sdpa_kernel(SDPBackend.MATH),
         _Counter() as counter,
