@@ -30,6 +30,8 @@ def ray_with_a_node_killed():
         options = {"fleet.kind": "ray", "fleet.address": cluster.address}
         ray.init(cluster.address, _node_ip_address="127.0.0.1", log_to_driver=False)
         covey.sweep("e.toml", set=options | {"rounds": 1}, seeds=2, out="sweep")
+        # Only with both cores free is each node sure to get an actor.
+        until(lambda: ray.available_resources().get("CPU") == 2)
 
         def kill_then_wait(calls):
             ray.wait = wait
