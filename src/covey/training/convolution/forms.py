@@ -41,31 +41,22 @@ class Form(NamedTuple):
         )
         return height, width
 
+    def _pooling_axes(self, sides: Pair) -> list[tuple[int, ...]]:
+        """For each axis: its length before and after, and the window's size, stride and padding."""
+        window = self.window, self.window_stride, self.window_padding
+        return list(zip(sides, self.pooled(sides), *window, strict=True))
+
     @lru_cache(256)  # noqa: B019
     def needed(self, sides: Pair) -> Pair:
         """How much of the maps has any effect. Pooling may leave out the last rows and columns."""
-        each = zip(
-            sides,
-            self.pooled(sides),
-            self.window,
-            self.window_stride,
-            self.window_padding,
-            strict=True,
-        )
+        each = self._pooling_axes(sides)
         height, width = (min(n, (m - 1) * s + k) if not p else n for n, m, k, s, p in each)
         return sides if self.norm else (height, width)
 
     @lru_cache(256)  # noqa: B019
     def windows(self, sides: Pair) -> np.ndarray:
         """The pixels of each window. The nearest pixel stands in for padding."""
-        each = zip(
-            sides,
-            self.pooled(sides),
-            self.window,
-            self.window_stride,
-            self.window_padding,
-            strict=True,
-        )
+        each = self._pooling_axes(sides)
         rows, columns = (
             np.add.outer(np.arange(m) * s - p, np.arange(k)).clip(0, n - 1)
             for n, m, k, s, p in each
